@@ -1,0 +1,16 @@
+defaults:
+  - command
+  - _self_
+  - haze: paper
+  - trainer: default
+  - data: demo
+
+checkpoint: ???
+
+hydra:
+  help:
+    header: |
+      Score a checkpoint on the test images of any data set.
+
+        python -m src.evaluate checkpoint=outputs/demo/checkpoints/best.ckpt
+        python -m src.evaluate checkpoint=best.ckpt data=manifest data.root=cars/manifest.csv output_dir=outputs/scores

@@ -1,0 +1,24 @@
+# RVSL as published. Where the paper gives no number, the value is the released code's.
+name: RVSL
+streams: [synthetic, real_clear, real_hazy]
+real_labels: false  # true is RVSL-F
+encoder_blocks: 2  # 1 to 4
+decoder_width: 64
+decoder: text  # as the paper's text has it; `figure` adds two convolutions at full resolution
+loss_embedding: after_neck  # g, as in the paper; before_neck is the released code's f
+adversarial: saturating  # or non_saturating, or the released code's least_squares
+discriminator_lr: 2.0e-4
+triplet_margin: 0.3
+
+weights:
+  identity: 1
+  triplet: 1
+  domain_transformation: 1
+  pair_consistency: 0  # embedding consistency on synthetic pairs: in the released code, not in the paper
+  render_consistency: 1
+  embedding_consistency: 0.1
+  adversarial: 0.05
+  midc: 0.001
+  colinear: 0.001
+  dark_channel: 0.0005
+  total_variation: 0.002

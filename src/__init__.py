@@ -1,0 +1,26 @@
+"""Vehicle re-identification in haze."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rvsl.errors import UserError
+    from rvsl.inference.embedder import Embedder
+    from rvsl.retrieval.metric import RetrievalScores
+    from rvsl.retrieval.scoring import score
+
+__all__ = ["Embedder", "RetrievalScores", "UserError", "score"]
+
+# Imported on first use, so that `--help` does not wait for torch.
+_HOMES = {
+    "Embedder": "rvsl.inference.embedder",
+    "RetrievalScores": "rvsl.retrieval.metric",
+    "UserError": "rvsl.errors",
+    "score": "rvsl.retrieval.scoring",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rvsl' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

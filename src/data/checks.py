@@ -1,0 +1,105 @@
+"""What must hold before a run starts. Each check returns its problems, so that all are listed together."""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+from rvsl.data.file_checks import inspect_images
+from rvsl.data.table import PATH_COLUMNS, evaluation_rows, parts
+from rvsl.errors import some_of
+from rvsl.settings import BatchShape, Protocol, Stream
+
+_NAMES = {"train": "training", "val": "validation", "test": "test"}
+_ITEM = "\n    "
+
+
+def file_problems(table: pd.DataFrame) -> list[str]:
+    """Missing or undecodable images, and twins that cannot show their clear image's scene."""
+    files = pd.unique(table[PATH_COLUMNS].to_numpy().ravel("F"))
+    sizes, failures = inspect_images(files[files != ""].tolist())
+    problems = []
+    if failures:
+        problems.append(f"Unreadable images; restore them or leave them out:{_ITEM}{some_of(failures, 20, _ITEM)}")
+    pairs = table.loc[table.hazy_path != "", ["path", "hazy_path"]].drop_duplicates()
+    mismatched = []
+    for clear, hazy, shared in zip(pairs.path, pairs.hazy_path, pairs.hazy_path.duplicated(), strict=True):
+        if shared or clear == hazy:
+            mismatched.append(f"{hazy}, the twin of {clear}, is {'listed for two images' if shared else 'that file'}")
+        elif clear in sizes and hazy in sizes and sizes[clear] != sizes[hazy]:
+            mismatched.append("{} is {}x{} but its twin {} is {}x{}".format(clear, *sizes[clear], hazy, *sizes[hazy]))
+    if mismatched:
+        problems.append(f"Mismatched pairs; correct or empty their hazy_path:{_ITEM}{some_of(mismatched, 20, _ITEM)}")
+    return problems
+
+
+def leak_problems(table: pd.DataFrame, labelled_streams: Collection[Stream]) -> list[str]:
+    """Vehicles or files on both sides of a line that scores rely on."""
+    part = parts(table)
+    problems = []
+    for first, second in (("train", "test"), ("val", "test"), ("train", "val")):
+        # Validation may be drawn without reading the real streams' labels, so it answers only to labels in use.
+        rows = table[(part == first) & (table.domain.isin(labelled_streams) | (second == "test"))]
+        for column, noun in (("vehicle_id", "Vehicles"), ("path", "Images")):
+            shared = sorted(set(rows[column]) & set(table[column][part == second]) - {""})
+            if shared:
+                problems.append(
+                    f"{noun} in both {_NAMES[first]} and {_NAMES[second]}: {some_of(shared)}. Keep each in one of them."
+                )
+                break
+    return problems
+
+
+def match_problems(table: pd.DataFrame, part: str, protocol: Protocol) -> list[str]:
+    """Domains of "val" or "test" that cannot be scored, or whose scores would mean nothing."""
+    domains = evaluation_rows(table, part)
+    if not domains:
+        return [f"There are no {_NAMES[part]} images, and none could be drawn. Label vehicles with two or more images."]
+    problems = []
+    for domain, rows in domains.items():
+        subject = f"{domain} {_NAMES[part]}"
+        query, gallery = rows[rows.is_query], rows[~rows.is_query]
+        query = query[query.vehicle_id.isin(gallery.vehicle_id[gallery.vehicle_id != ""])]
+        camera_rule = protocol.same_camera == "dropped"
+        own_match = query.path[query.path.isin(gallery.path) & ((query.camera_id == "") | (not camera_rule))]
+        if query.empty:
+            problems.append(f"No {subject} query has its vehicle in the gallery. Check vehicle_id and split.")
+        elif camera_rule and not _has_other_camera(query, gallery):
+            problems.append(
+                f"The camera rule leaves no {subject} query a match: each vehicle's gallery images come from its "
+                "query's camera. To count those, set data.protocol.same_camera=kept."
+            )
+        if len(own_match):
+            problems.append(
+                f"These {subject} queries are in the gallery too and would match themselves: "
+                f"{some_of(own_match.tolist(), 3)}. Take them out of it, or use cameras and the camera rule."
+            )
+    return problems
+
+
+def batch_problems(table: pd.DataFrame, batch: BatchShape, labelled_streams: Collection[Stream]) -> list[str]:
+    """Labelled streams that cannot fill a batch."""
+    problems = []
+    training = table[(table.split == "train") & table.domain.isin(labelled_streams)]
+    if training.empty:
+        problems.append(
+            "No labelled clear images (domain 'synthetic') are left to train on. Add some or, if your labelled "
+            "images are hazy, run experiment=rvsl_f, which learns from their labels."
+        )
+    for stream, rows in training.groupby("domain"):
+        unlabelled = rows.path[rows.vehicle_id == ""].tolist()
+        vehicles, needed = rows.vehicle_id.nunique(), batch.vehicles_of(stream)
+        if unlabelled and stream == "synthetic":
+            problems.append(f"Synthetic images need a vehicle_id: {some_of(unlabelled, 3)}. Or make them real_clear.")
+        elif vehicles - bool(unlabelled) < needed and len(unlabelled) < len(rows):
+            key = "batch.vehicles" if stream == "synthetic" else "batch.real_images"
+            problems.append(
+                f"Too few identities: a batch takes {needed} {stream} vehicles, and {vehicles - bool(unlabelled)} are "
+                f"left for training after validation and test. Add vehicles or lower {key}."
+            )
+    return problems
+
+
+def _has_other_camera(query: pd.DataFrame, gallery: pd.DataFrame) -> bool:
+    cameras = gallery.groupby("vehicle_id").camera_id.agg(["first", "nunique"]).loc[query.vehicle_id]
+    own = query.camera_id.to_numpy()
+    return bool(((cameras["nunique"] > 1) | (cameras["first"] != own) | (own == "")).any())

@@ -1,0 +1,68 @@
+"""The table that describes every data set: one row per image, all cells text, "" where unknown."""
+
+import logging
+
+import pandas as pd
+
+from rvsl.errors import UserError, some_of
+from rvsl.settings import Domain
+
+log = logging.getLogger(__name__)
+
+PATH_COLUMNS = ["path", "hazy_path", "depth_path", "mask_path"]
+COLUMNS = ["path", "vehicle_id", "camera_id", "domain", "split", *PATH_COLUMNS[1:], "view"]
+
+# Each evaluation part's query and gallery splits. A row may also name the part alone, and have its side drawn.
+SIDES = {"val": ("val_query", "val_gallery"), "test": ("query", "gallery")}
+PART_OF_SPLIT = {"train": "train"} | {split: part for part, sides in SIDES.items() for split in (part, *sides)}
+
+
+def make_table(rows: pd.DataFrame) -> pd.DataFrame:
+    """Give rows exactly the table's columns."""
+    return rows.reindex(columns=COLUMNS).astype(object).fillna("").reset_index(drop=True)
+
+
+def fill_domains(table: pd.DataFrame, domain: Domain | None) -> pd.DataFrame:
+    """Give rows without a domain `domain`, or else take labelled ones for clear photographs."""
+    unset = table.domain == ""
+    if not unset.any():
+        return table
+    if domain is None:
+        unlabelled = table.path[unset & (table.vehicle_id == "")].tolist()
+        if unlabelled:
+            raise UserError(
+                f"{len(unlabelled):,} images have neither a vehicle_id nor a domain: {some_of(unlabelled, 3)}. "
+                "Label them, or set data.domain=real_hazy or data.domain=real_clear."
+            )
+        log.info(
+            f"Taking {unset.sum():,} labelled images to be clear, and adding synthetic haze to them. "
+            "If they are hazy already, set data.domain=real_hazy."
+        )
+    return table.assign(domain=table.domain.mask(unset, domain or "synthetic"))
+
+
+def parts(table: pd.DataFrame) -> pd.Series:
+    """Each row's "train", "val" or "test"; NaN where it has no split yet."""
+    return table.split.map(PART_OF_SPLIT)
+
+
+def evaluation_rows(table: pd.DataFrame, part: str) -> dict[str, pd.DataFrame]:
+    """The rows of "val" or "test" by domain, the haziest domain first, with a column `is_query`."""
+    rows = table[table.split.isin(SIDES[part])]
+    rows = rows.assign(is_query=rows.split == SIDES[part][0])
+    by_domain = {domain: rows[rows.domain == domain] for domain in ("real_hazy", "synthetic", "real_clear", "rendered")}
+    return {domain: rows for domain, rows in by_domain.items() if len(rows)}
+
+
+def summary(table: pd.DataFrame) -> pd.DataFrame:
+    """Vehicles, images and cameras for each domain and split."""
+    known = table[["domain", "split"]].assign(
+        vehicles=table.vehicle_id.mask(table.vehicle_id == ""), cameras=table.camera_id.mask(table.camera_id == "")
+    )
+    counts = known.groupby(["domain", "split"]).agg(
+        vehicles=("vehicles", "nunique"), images=("split", "size"), cameras=("cameras", "nunique")
+    )
+    order = list(PART_OF_SPLIT)
+    return counts.reset_index().sort_values(
+        ["domain", "split"], key=lambda column: column.map(order.index) if column.name == "split" else column
+    )

@@ -1,0 +1,22 @@
+"""The errors that users see."""
+
+from collections.abc import Sequence
+
+
+class UserError(ValueError):
+    """Bad input. The message names the cause and the remedy; commands print it without a traceback."""
+
+
+def some_of(items: Sequence[object], limit: int = 5, separator: str = ", ") -> str:
+    """List the first few items and count the rest."""
+    shown = [str(item) for item in items[:limit]]
+    if len(items) > limit:
+        shown.append(f"and {len(items) - limit:,} more")
+    return separator.join(shown)
+
+
+def stop_on(problems: Sequence[str], subject: str) -> None:
+    """Raise one error that lists every problem, if there is any."""
+    if problems:
+        count = "a problem" if len(problems) == 1 else f"{len(problems)} problems"
+        raise UserError("\n- ".join([f"{subject} has {count}:", *problems]))

@@ -1,0 +1,1 @@
+"""The physics of haze: rendering it, and the priors that measure it."""

@@ -1,0 +1,1 @@
+"""Putting a checkpoint to work."""

@@ -1,0 +1,257 @@
+"""RVSL (Chen et al., ECCV 2022): two encoders, two image decoders and one re-identification trunk."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import pytorch_lightning as pl
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from rvsl.checkpoint import Header
+from rvsl.data.datasets import Decoded
+from rvsl.data.module import Batch
+from rvsl.errors import UserError
+from rvsl.losses.adversarial import discriminator_loss, generator_loss
+from rvsl.losses.priors import colinear_loss, dark_channel_loss, midc_loss, total_variation_loss
+from rvsl.losses.triplet import triplet_loss
+from rvsl.methods.optimisation import set_rate, stop_if_not_finite
+from rvsl.nets.discriminator import PatchDiscriminator
+from rvsl.nets.image_decoder import ImageDecoder
+from rvsl.nets.rvsl import Embedded, RVSLDescriptor
+from rvsl.schedule import Schedule, discriminator_rate, generator_rate
+from rvsl.settings import Method, Optimizer, Stream, Trunk, Weather
+
+Key = tuple[Stream, Weather]
+Terms = dict[str, Tensor]
+OTHER: dict[Weather, Weather] = {"clear": "hazy", "hazy": "clear"}
+
+
+class Pass(NamedTuple):
+    """Images of one weather after their encoder, the opposite weather's decoder and the trunk."""
+
+    images: Tensor
+    rendered: Tensor
+    embedding: Tensor  # z
+    after_neck: Tensor  # g
+
+
+class RVSL(pl.LightningModule):
+    def __init__(
+        self,
+        method: Method,
+        trunk: Trunk,
+        optimizer: Optimizer,
+        schedule: Schedule,
+        image_size: int,
+        vehicles: list[str],
+    ) -> None:
+        super().__init__()
+        if method.encoder_blocks >= trunk.blocks:
+            raise UserError(f"method.encoder_blocks={method.encoder_blocks} leaves no trunk. Set trunk.blocks=5.")
+        self.automatic_optimization = False
+        self.method, self.optimizer_settings, self.schedule = method, optimizer, schedule
+        arguments: dict[str, Any] = {
+            "trunk": trunk.name,
+            "blocks": trunk.blocks,
+            "last_stride": trunk.last_stride,
+            "encoder_blocks": method.encoder_blocks,
+        }
+        self.header = Header(
+            method=method.name, network="rvsl", arguments=arguments, image_size=image_size, vehicles=vehicles, step=0
+        )
+
+        self.descriptor = RVSLDescriptor(**arguments, weights=trunk.weights)  # E_H and D_ReID
+        self.clear_encoder = deepcopy(self.descriptor.hazy_encoder)  # E_C
+        decoder_shape = self.clear_encoder, method.decoder_width, method.decoder == "figure"
+        self.hazy_decoder = ImageDecoder(*decoder_shape)  # D_H
+        self.clear_decoder = ImageDecoder(*decoder_shape)  # D_C
+        self.classifier = nn.Linear(self.descriptor.reid_decoder.channels, len(vehicles), bias=False)
+        nn.init.normal_(self.classifier.weight, std=0.001)
+        self.discriminators = nn.ModuleDict({f"of_{weather}": PatchDiscriminator() for weather in OTHER})
+        self.to(memory_format=torch.channels_last)
+
+    # The three streams
+
+    def synthetic_terms(self, clear: Pass, hazy: Pass, labels: Tensor) -> Terms:
+        return {
+            "domain_transformation": F.l1_loss(clear.rendered, hazy.images) + F.l1_loss(hazy.rendered, clear.images),
+            **self.label_terms(labels, clear, hazy),
+            "pair_consistency": F.l1_loss(clear.embedding, hazy.embedding),
+        }
+
+    def real_clear_terms(self, clear: Pass, hazed: Pass) -> Terms:
+        return {
+            **self.consistency_terms(clear, hazed),
+            "midc": midc_loss(clear.images, hazed.images),
+            "colinear": colinear_loss(clear.images, hazed.images),
+        }
+
+    def real_hazy_terms(self, hazy: Pass, dehazed: Pass) -> Terms:
+        return {
+            **self.consistency_terms(hazy, dehazed),
+            "dark_channel": dark_channel_loss(dehazed.images),
+            "total_variation": total_variation_loss(dehazed.images),
+        }
+
+    def consistency_terms(self, source: Pass, twin: Pass) -> Terms:
+        return {
+            "render_consistency": F.l1_loss(twin.rendered, source.images),
+            "embedding_consistency": F.l1_loss(source.embedding, twin.embedding),
+        }
+
+    def label_terms(self, labels: Tensor, *weathers: Pass) -> Terms:
+        """Summed over the weathers; triplets are mined within each."""
+        identity = [F.cross_entropy(self.classifier(each.after_neck), labels) for each in weathers]
+        triplet = [triplet_loss(each.embedding, labels, self.method.triplet_margin) for each in weathers]
+        return {"identity": torch.stack(identity).sum(), "triplet": torch.stack(triplet).sum()}
+
+    def generator_terms(self, batch: Batch) -> tuple[Terms, dict[Weather, Tensor]]:
+        """Every term of the step, named "stream/term", and the images rendered from real ones, by their weather."""
+        streams = self.schedule.streams_at(batch.step)
+        passes = self.translate({key: images for key, images in batch.images.items() if key[0] in streams})
+        twins = {
+            (stream, OTHER[weather]): passes[stream, weather].rendered
+            for stream, weather in passes
+            if stream != "synthetic"
+        }
+        with _as_at_inference(self):
+            passes |= self.translate(twins)
+
+        terms: dict[Stream, Terms] = {}
+        with torch.autocast(self.device.type, enabled=False):
+            for stream in streams:
+                clear, hazy = passes[stream, "clear"], passes[stream, "hazy"]
+                if stream == "synthetic":
+                    terms[stream] = self.synthetic_terms(clear, hazy, batch.labels[stream])
+                    continue
+                terms[stream] = (
+                    self.real_clear_terms(clear, hazy) if stream == "real_clear" else self.real_hazy_terms(hazy, clear)
+                )
+                if stream in batch.labels:  # RVSL-F
+                    terms[stream] |= self.label_terms(batch.labels[stream], clear if stream == "real_clear" else hazy)
+        fakes = {}
+        for (stream, weather), twin in twins.items():
+            if _real_side(batch, weather) is not None:
+                terms[stream]["adversarial"] = generator_loss(
+                    self.discriminators[f"of_{weather}"](twin), self.method.adversarial
+                )
+                fakes[weather] = twin.detach()
+        return {f"{stream}/{name}": term for stream in terms for name, term in terms[stream].items()}, fakes
+
+    def discriminator_terms(self, batch: Batch, fakes: Mapping[Weather, Tensor]) -> Terms:
+        """Each discriminator learns real images of its own weather against renderings of that weather."""
+        terms = {}
+        for weather, fake in fakes.items():
+            real = _real_side(batch, weather)
+            assert real is not None
+            real = real[: len(fake)]
+            logits = self.discriminators[f"of_{weather}"](torch.cat([real, fake])).split([len(real), len(fake)])
+            terms[f"discriminator/{weather}"] = discriminator_loss(*logits, kind=self.method.adversarial)
+        return terms
+
+    # Running the networks
+
+    def translate(self, images: Mapping[Key, Tensor]) -> dict[Key, Pass]:
+        """Render and embed the images of several streams, running each network once."""
+        keys, rendered, features = [], [], []
+        for weather, encoder, decoder in (
+            ("clear", self.clear_encoder, self.hazy_decoder),
+            ("hazy", self.descriptor.hazy_encoder, self.clear_decoder),
+        ):
+            if own := [key for key in images if key[1] == weather]:
+                encoded = encoder(torch.cat([images[key] for key in own]))
+                keys += own
+                rendered += decoder(encoded).split([len(images[key]) for key in own])
+                features.append(encoded.features)
+        if not keys:
+            return {}
+        embedded: Embedded = self.descriptor.reid_decoder(torch.cat(features))
+        sizes = [len(images[key]) for key in keys]
+        z, g = getattr(embedded, self.method.loss_embedding).split(sizes), embedded.after_neck.split(sizes)
+        return {key: Pass(images[key], *outputs) for key, *outputs in zip(keys, rendered, z, g, strict=True)}
+
+    @torch.no_grad()
+    def panels(self, images: Mapping[Key, Tensor]) -> dict[Key, tuple[Tensor, Tensor, Tensor]]:
+        """Each batch of images as (input, rendered in the other weather, cycled back)."""
+        with _as_at_inference(self):
+            there = self.translate(images)
+            back = self.translate(
+                {(stream, OTHER[weather]): there[stream, weather].rendered for stream, weather in there}
+            )
+        return {
+            (stream, weather): (first.images, first.rendered, back[stream, OTHER[weather]].rendered)
+            for (stream, weather), first in there.items()
+        }
+
+    # Lightning's hooks
+
+    def training_step(self, batch: Batch) -> Tensor:
+        generators, discriminators = self.optimizers()  # type: ignore[misc]
+        progress, settings = self.schedule.progress(batch.step), self.optimizer_settings
+        set_rate(generators, generator_rate(progress, settings.warmup, settings.decay))
+        set_rate(discriminators, discriminator_rate(progress))
+
+        self.discriminators.requires_grad_(False)
+        terms, fakes = self.generator_terms(batch)
+        weights = {name: self.method.weights[name.partition("/")[2]] for name in terms}
+        loss = torch.stack([weight * terms[name] for name, weight in weights.items() if weight]).sum()
+        self.manual_backward(loss)
+        self.discriminators.requires_grad_(True)
+        if judged := self.discriminator_terms(batch, fakes):
+            self.manual_backward(torch.stack(list(judged.values())).sum())
+
+        values = stop_if_not_finite(terms | judged | {"loss": loss}, batch.step)
+        for optimizer in (generators, discriminators):
+            optimizer.step()
+            optimizer.zero_grad()
+        self.header.step = batch.step + 1
+        self.log_dict(values | {"lr": generators.param_groups[0]["lr"]}, batch_size=1)
+        return loss.detach()
+
+    def validation_step(self, batch: Decoded) -> Tensor:
+        return self(batch.as_seen())
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.descriptor(images)
+
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        settings = self.optimizer_settings
+        pretrained = nn.ModuleList([self.descriptor, self.clear_encoder])
+        new = nn.ModuleList([self.hazy_decoder, self.clear_decoder, self.classifier])
+        groups = [
+            {"params": pretrained.parameters(), "peak_lr": settings.lr},
+            {"params": new.parameters(), "peak_lr": settings.lr * settings.new_layer_factor},
+        ]
+        judges = {"params": self.discriminators.parameters(), "peak_lr": self.method.discriminator_lr}
+        return [
+            torch.optim.Adam(groups, weight_decay=settings.weight_decay, fused=True),
+            torch.optim.Adam([judges], betas=(0.5, 0.999), fused=True),
+        ]
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["rvsl"] = self.header.model_dump()
+
+
+def _real_side(batch: Batch, weather: Weather) -> Tensor | None:
+    """Real images of a weather or, where that stream is left out, the synthetic stream's."""
+    real: Stream = "real_clear" if weather == "clear" else "real_hazy"
+    return batch.images.get((real, weather), batch.images.get(("synthetic", weather)))
+
+
+@contextmanager
+def _as_at_inference(module: nn.Module) -> Iterator[None]:
+    """Normalise with BatchNorm's running statistics, and leave them alone.
+
+    Rendered twins pass this way. They are too few for statistics of their own, and must not shift those that
+    inference applies to photographs. It has to be the last pass before the backward one: a later pass in training
+    mode would change the statistics that this one's gradient reads.
+    """
+    was_training = module.training
+    module.eval()
+    try:
+        yield
+    finally:
+        module.train(was_training)

@@ -1,0 +1,125 @@
+"""mAP, CMC and mINP."""
+
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from rvsl.errors import UserError
+from rvsl.retrieval.ranking import UNKNOWN, Labelled, match_ranks
+from rvsl.settings import AveragePrecision
+
+
+class QueryResults(NamedTuple):
+    """One value for each query that has a match, and the number of queries in all."""
+
+    average_precision: Tensor
+    first_rank: Tensor
+    inverse_negative_penalty: Tensor  # matches / rank of the last match (Ye et al., TPAMI 2021)
+    queries: int
+
+    def cmc(self, ranks: int) -> list[float]:
+        """The share of queries with a match in the top 1, 2, ... `ranks`."""
+        return [(self.first_rank <= rank).double().mean().item() for rank in range(1, ranks + 1)]
+
+    def summary(self) -> dict[str, float]:
+        cmc = self.cmc(10)
+        return {
+            "mAP": self.average_precision.mean().item(),
+            **{f"rank{rank}": cmc[rank - 1] for rank in (1, 5, 10)},
+            "mINP": self.inverse_negative_penalty.mean().item(),
+            "queries": self.queries,
+            "queries_without_match": self.queries - len(self.first_rank),
+        }
+
+
+def score(
+    query: Any,
+    gallery: Any,
+    query_ids: Any,
+    gallery_ids: Any,
+    query_cameras: Any = None,
+    gallery_cameras: Any = None,
+    *,
+    average_precision: AveragePrecision = "step",
+) -> dict[str, float]:
+    """Rank the gallery by Euclidean distance for each query, and score the rankings.
+
+    Args:
+        query, gallery: embeddings, (Q, D) and (G, D), as tensors or arrays.
+        query_ids, gallery_ids: each row's vehicle, as numbers or text. None, NaN and "" match nothing.
+        query_cameras, gallery_cameras: if given, gallery images with the query's vehicle and camera are dropped.
+        average_precision: "step" averages the precision at each match; "trapezoid" (VeRi-776) first averages
+            each with the precision one rank earlier.
+
+    Returns:
+        `mAP`, `rank1`, `rank5`, `rank10` and `mINP` as fractions, over the queries that have a match;
+        `queries`, which counts all of them; and `queries_without_match`.
+    """
+    query, gallery = _embeddings(query, "query"), _embeddings(gallery, "gallery")
+    if query.shape[1] != gallery.shape[1]:
+        raise UserError(
+            f"query has {query.shape[1]} dimensions and gallery {gallery.shape[1]}; use one model for both."
+        )
+    if (query_cameras is None) != (gallery_cameras is None):
+        raise UserError("Give both query_cameras and gallery_cameras, or neither.")
+    sizes = [len(query), len(gallery)]
+    if query_cameras is None:
+        query_cameras, gallery_cameras = ([None] * size for size in sizes)
+    vehicles = _shared_codes("ids", query_ids, gallery_ids, sizes).to(gallery.device).split(sizes)
+    cameras = _shared_codes("cameras", query_cameras, gallery_cameras, sizes).to(gallery.device).split(sizes)
+    query_side = Labelled(query.to(gallery), vehicles[0], cameras[0])
+    return score_queries(query_side, Labelled(gallery, vehicles[1], cameras[1]), average_precision).summary()
+
+
+@torch.no_grad()
+def score_queries(query: Labelled, gallery: Labelled, average_precision: AveragePrecision) -> QueryResults:
+    if average_precision not in get_args(AveragePrecision):
+        raise UserError(f"average_precision is {average_precision!r}; choose 'step' or 'trapezoid'.")
+    for name, side in (("query", query), ("gallery", gallery)):
+        broken = (~torch.linalg.vector_norm(side.embeddings, dim=1).isfinite()).nonzero()
+        if len(broken):
+            raise UserError(f"Row {int(broken[0])} of the {name} embeddings holds NaN or infinity; check the model.")
+    chunks = []
+    for ranks in match_ranks(query, gallery):
+        ranks = ranks[ranks[:, 0].isfinite()]
+        matches = ranks.isfinite().sum(dim=1)
+        hits = torch.arange(1, ranks.shape[1] + 1, device=ranks.device)
+        precision = hits / ranks
+        if average_precision == "trapezoid":
+            precision = (precision + torch.where(ranks == 1, 1, (hits - 1) / (ranks - 1))) / 2
+        last_rank = ranks.gather(1, matches[:, None] - 1)[:, 0]
+        chunks.append(torch.stack([precision.sum(dim=1) / matches, ranks[:, 0], matches / last_rank]))
+    precisions, first_ranks, penalties = torch.cat(chunks, dim=1).cpu()
+    if not len(first_ranks):
+        raise UserError(
+            "No query has a match in the gallery. Check that both sides use the same ids, and leave the cameras out "
+            "if each vehicle was seen by only one."
+        )
+    return QueryResults(precisions, first_ranks, penalties, len(query.vehicles))
+
+
+def label_codes(labels: Any) -> Tensor:
+    """Number the distinct labels; missing ones become `UNKNOWN`."""
+    values = np.asarray(labels, dtype=object)
+    return torch.from_numpy(np.where(values == "", UNKNOWN, pd.factorize(values)[0]))
+
+
+def _shared_codes(kind: str, query: Any, gallery: Any, sizes: list[int]) -> Tensor:
+    labels = []
+    for name, side, size in zip(("query", "gallery"), (query, gallery), sizes, strict=True):
+        # A tensor hashes by identity, so its elements must become plain values.
+        values = side.tolist() if hasattr(side, "tolist") else [x.item() if torch.is_tensor(x) else x for x in side]
+        if np.shape(values) != (size,):
+            raise UserError(f"{name}_{kind} has shape {np.shape(values)}; give one for each of the {size} embeddings.")
+        labels += values
+    return label_codes(labels)
+
+
+def _embeddings(values: Any, name: str) -> Tensor:
+    tensor = values if torch.is_tensor(values) else torch.from_numpy(np.require(values, requirements=["C", "W"]))
+    if tensor.ndim != 2 or 0 in tensor.shape:
+        raise UserError(f"{name} has shape {tuple(tensor.shape)}; give one embedding per row, (N, D).")
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
