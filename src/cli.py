@@ -48,10 +48,10 @@ def run_command(name: str, schema: type[S], job: Callable[[S], None]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, and we can word them.
     try:
         hydra.main("pkg://rvsl.conf", name, version_base="1.3")(task)()
-    except (OSError, OmegaConfBaseException) as error:
-        sys.exit(f"Error: {error}")
     except HydraException as error:
         sys.exit(f"Error: {_explain(error, name)}")
+    except (OSError, OmegaConfBaseException) as error:
+        sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except SystemExit as stop:
@@ -91,7 +91,7 @@ def _explain(error: HydraException, name: str) -> str:
     if isinstance(error, MissingConfigException) and error.options:
         return f"There is no config {error.missing_cfg_file}. Choose from {', '.join(error.options)}."
     if isinstance(error, OverrideParseException):
-        return f"Cannot read '{error.override}'. Write key=value, and quote a value with special characters: key=\"'...'\"."
+        return f"Cannot read '{error.override}'. Write key=value, or key=\"'value'\" if it has special characters."
     if unknown := re.match(r"Could not override '([^']+)'", text):
         with hydra.initialize_config_module("rvsl.conf", version_base="1.3"):
             config = hydra.compose(name, return_hydra_config=True)

@@ -1,5 +1,6 @@
 """The types and ranges of the settings. Their values and meanings are in `conf/`."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -75,9 +76,10 @@ class BatchShape(Settings):
     images_per_vehicle: Annotated[int, Field(ge=2, le=1024)]
     real_images: PositiveInt
 
-    def vehicles_of(self, stream: str) -> int:
-        """P, for a stream whose labels are used."""
-        return self.vehicles if stream == "synthetic" else max(2, self.real_images // self.images_per_vehicle)
+    def vehicles_of(self, stream: str, streams: Collection[str]) -> int:
+        """P, for one of the training `streams` whose labels are used."""
+        leads = stream == "synthetic" or "synthetic" not in streams
+        return self.vehicles if leads else max(2, self.real_images // self.images_per_vehicle)
 
 
 class Augmentation(Settings):

@@ -80,21 +80,23 @@ def batch_problems(table: pd.DataFrame, batch: BatchShape, labelled_streams: Col
     """Labelled streams that cannot fill a batch."""
     problems = []
     training = table[(table.split == "train") & table.domain.isin(labelled_streams)]
-    if training.empty:
+    unlabelled = training.path[(training.vehicle_id == "") & (training.domain == "synthetic")].tolist()
+    vehicles = training[training.vehicle_id != ""].groupby("domain").vehicle_id.nunique()
+    if unlabelled:
+        problems.append(f"Synthetic images need a vehicle_id: {some_of(unlabelled, 3)}. Or make them real_clear.")
+    if vehicles.empty:
         problems.append(
             "No labelled clear images (domain 'synthetic') are left to train on. Add some or, if your labelled "
             "images are hazy, run experiment=rvsl_f, which learns from their labels."
         )
-    for stream, rows in training.groupby("domain"):
-        unlabelled = rows.path[rows.vehicle_id == ""].tolist()
-        vehicles, needed = rows.vehicle_id.nunique(), batch.vehicles_of(stream)
-        if unlabelled and stream == "synthetic":
-            problems.append(f"Synthetic images need a vehicle_id: {some_of(unlabelled, 3)}. Or make them real_clear.")
-        elif vehicles - bool(unlabelled) < needed and len(unlabelled) < len(rows):
-            key = "batch.vehicles" if stream == "synthetic" else "batch.real_images"
+    elif set(vehicles.index) == {"synthetic"} != set(labelled_streams):
+        problems.append("This method learns from labelled real images, and there are none. Run experiment=rvsl.")
+    for stream, count in vehicles.items():
+        if count < (needed := batch.vehicles_of(stream, vehicles.index)):
+            key = "batch.vehicles" if stream == "synthetic" or "synthetic" not in vehicles else "batch.real_images"
             problems.append(
-                f"Too few identities: a batch takes {needed} {stream} vehicles, and {vehicles - bool(unlabelled)} are "
-                f"left for training after validation and test. Add vehicles or lower {key}."
+                f"Too few identities: a batch takes {needed} {stream} vehicles, and {count} are left for training "
+                f"after validation and test. Add vehicles or lower {key}."
             )
     return problems
 

@@ -56,10 +56,12 @@ class StreamsDataModule(pl.LightningDataModule):
             rows = training[training.domain == stream]
             self.streams[stream] = ImageRows(rows, image_size, haze)
             labels = pd.Index(self.vehicles).get_indexer(rows.vehicle_id)
-            if (labels >= 0).all():
+            if (labels >= 0).any():
                 self.labels[stream] = torch.from_numpy(labels)
-                shape = batch.vehicles_of(stream), batch.images_per_vehicle
-                self.samplers[stream] = GroupSampler(labels, *shape, seed=(seed, stream))
+                # Unlabelled rows among labelled ones form as many groups again as there are vehicles.
+                groups = np.where(labels >= 0, labels, -1 - np.arange(len(rows)) % rows.vehicle_id.nunique())
+                shape = batch.vehicles_of(stream, schedule.streams), batch.images_per_vehicle
+                self.samplers[stream] = GroupSampler(groups, *shape, seed=(seed, stream))
             else:
                 self.samplers[stream] = GroupSampler(np.arange(len(rows)), batch.real_images, 1, seed=(seed, stream))
 

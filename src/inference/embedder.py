@@ -1,11 +1,11 @@
 """Images in, vectors out."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -39,14 +39,14 @@ class Embedder:
             precision: "bf16-mixed", "32-true", or "auto" for bfloat16 where the hardware has it.
         """
         header, network = load_descriptor(Path(checkpoint).expanduser())
-        device = pick_device(device)
-        return cls(network, header, device, uses_bfloat16(precision, device))
+        chosen = pick_device(device)
+        return cls(network, header, chosen, uses_bfloat16(precision, chosen))
 
     def __call__(self, images: ImageSource | Iterable[ImageSource]) -> Tensor:
-        """Embed paths, PIL images or RGB arrays (uint8, or floats in [0, 1]) of any size: float32 (N, D), on the CPU."""
+        """Embed paths, PIL images or RGB arrays (uint8, or floats in [0, 1]): float32 (N, D), on the CPU."""
         is_array = isinstance(images, np.ndarray | Tensor)
         single = images.ndim < 4 if is_array else isinstance(images, str | os.PathLike | Image.Image)  # type: ignore[union-attr]
-        remaining = iter([images] if single else images)  # type: ignore[arg-type]
+        remaining: Iterator[Any] = iter([images] if single else images)  # type: ignore[arg-type]
         size = self.header.image_size
         count = inference_batch_size(size, self.device)
         vectors = []

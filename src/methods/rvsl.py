@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import pytorch_lightning as pl
 import torch
@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from rvsl.checkpoint import Header
 from rvsl.data.datasets import Decoded
 from rvsl.data.module import Batch
-from rvsl.errors import UserError
 from rvsl.losses.adversarial import discriminator_loss, generator_loss
+from rvsl.losses.identity import identity_loss
 from rvsl.losses.priors import colinear_loss, dark_channel_loss, midc_loss, total_variation_loss
 from rvsl.losses.triplet import triplet_loss
 from rvsl.methods.optimisation import set_rate, stop_if_not_finite
@@ -49,8 +49,6 @@ class RVSL(pl.LightningModule):
         vehicles: list[str],
     ) -> None:
         super().__init__()
-        if method.encoder_blocks >= trunk.blocks:
-            raise UserError(f"method.encoder_blocks={method.encoder_blocks} leaves no trunk. Set trunk.blocks=5.")
         self.automatic_optimization = False
         self.method, self.optimizer_settings, self.schedule = method, optimizer, schedule
         arguments: dict[str, Any] = {
@@ -104,7 +102,7 @@ class RVSL(pl.LightningModule):
 
     def label_terms(self, labels: Tensor, *weathers: Pass) -> Terms:
         """Summed over the weathers; triplets are mined within each."""
-        identity = [F.cross_entropy(self.classifier(each.after_neck), labels) for each in weathers]
+        identity = [identity_loss(self.classifier(each.after_neck), labels) for each in weathers]
         triplet = [triplet_loss(each.embedding, labels, self.method.triplet_margin) for each in weathers]
         return {"identity": torch.stack(identity).sum(), "triplet": torch.stack(triplet).sum()}
 
@@ -112,7 +110,7 @@ class RVSL(pl.LightningModule):
         """Every term of the step, named "stream/term", and the images rendered from real ones, by their weather."""
         streams = self.schedule.streams_at(batch.step)
         passes = self.translate({key: images for key, images in batch.images.items() if key[0] in streams})
-        twins = {
+        twins: dict[Key, Tensor] = {
             (stream, OTHER[weather]): passes[stream, weather].rendered
             for stream, weather in passes
             if stream != "synthetic"
@@ -149,7 +147,7 @@ class RVSL(pl.LightningModule):
             assert real is not None
             real = real[: len(fake)]
             logits = self.discriminators[f"of_{weather}"](torch.cat([real, fake])).split([len(real), len(fake)])
-            terms[f"discriminator/{weather}"] = discriminator_loss(*logits, kind=self.method.adversarial)
+            terms[f"discriminator/{weather}"] = discriminator_loss(logits[0], logits[1], self.method.adversarial)
         return terms
 
     # Running the networks
@@ -189,7 +187,7 @@ class RVSL(pl.LightningModule):
     # Lightning's hooks
 
     def training_step(self, batch: Batch) -> Tensor:
-        generators, discriminators = self.optimizers()  # type: ignore[misc]
+        generators, discriminators = cast(list[torch.optim.Optimizer], self.optimizers())
         progress, settings = self.schedule.progress(batch.step), self.optimizer_settings
         set_rate(generators, generator_rate(progress, settings.warmup, settings.decay))
         set_rate(discriminators, discriminator_rate(progress))

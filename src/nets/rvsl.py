@@ -6,7 +6,7 @@ import torch
 from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
-from rvsl.nets.trunk import load_resnet
+from rvsl.nets.trunk import block_channels, load_resnet, residual_stages
 
 
 class Encoded(NamedTuple):
@@ -31,9 +31,9 @@ class Encoder(nn.Module):
             values = resnet.pretrained_cfg[statistic]  # type: ignore[index]
             self.register_buffer(statistic, torch.tensor(values).view(3, 1, 1))
         self.stem = nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1)
-        self.stages = nn.Sequential(resnet.maxpool, *_stages(resnet)[: blocks - 1])
-        self.skip_channels: int = resnet.feature_info[0]["num_chs"]
-        self.channels: int = resnet.feature_info[blocks - 1]["num_chs"]
+        self.stages = nn.Sequential(resnet.maxpool, *residual_stages(resnet)[: blocks - 1])
+        self.skip_channels = block_channels(resnet, 1)
+        self.channels = block_channels(resnet, blocks)
         self.stride = 2 ** max(blocks, 2)
 
     def forward(self, images: Tensor) -> Encoded:
@@ -46,8 +46,8 @@ class ReIDDecoder(nn.Module):
 
     def __init__(self, resnet: ResNet, encoder_blocks: int, blocks: int) -> None:
         super().__init__()
-        self.stages = nn.Sequential(*_stages(resnet)[encoder_blocks - 1 : blocks - 1])
-        self.channels: int = resnet.feature_info[blocks - 1]["num_chs"]
+        self.stages = nn.Sequential(*residual_stages(resnet)[encoder_blocks - 1 : blocks - 1])
+        self.channels = block_channels(resnet, blocks)
         self.neck = nn.BatchNorm1d(self.channels)
         self.neck.bias.requires_grad_(False)
 
@@ -68,8 +68,3 @@ class RVSLDescriptor(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.reid_decoder(self.hazy_encoder(images).features).after_neck
-
-
-def _stages(resnet: ResNet) -> list[nn.Module]:
-    """conv2_x to conv5_x."""
-    return [resnet.get_submodule(f"layer{number}") for number in (1, 2, 3, 4)]

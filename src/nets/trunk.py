@@ -1,6 +1,7 @@
 """ResNets from timm, with their starting weights."""
 
 from pathlib import Path
+from typing import cast
 
 import timm
 from timm.models.resnet import ResNet
@@ -38,3 +39,13 @@ def load_resnet(name: str, weights: str, last_stride: int) -> ResNet:
         if isinstance(layer, nn.Conv2d) and layer.dilation != (1, 1):
             layer.dilation = layer.padding = (1, 1)
     return resnet
+
+
+def residual_stages(resnet: ResNet) -> list[nn.Module]:
+    """conv2_x to conv5_x."""
+    return [resnet.get_submodule(f"layer{number}") for number in (1, 2, 3, 4)]
+
+
+def block_channels(resnet: ResNet, block: int) -> int:
+    """The channels after a block, where conv1 is block 1."""
+    return cast(int, resnet.feature_info[block - 1]["num_chs"])

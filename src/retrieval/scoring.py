@@ -108,7 +108,7 @@ def label_codes(labels: Any) -> Tensor:
 
 
 def _shared_codes(kind: str, query: Any, gallery: Any, sizes: list[int]) -> Tensor:
-    labels = []
+    labels: list[Any] = []
     for name, side, size in zip(("query", "gallery"), (query, gallery), sizes, strict=True):
         # A tensor hashes by identity, so its elements must become plain values.
         values = side.tolist() if hasattr(side, "tolist") else [x.item() if torch.is_tensor(x) else x for x in side]

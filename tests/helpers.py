@@ -1,0 +1,88 @@
+import contextlib
+import io
+import json
+import runpy
+import sys
+from unittest import mock
+
+import hydra
+import pandas as pd
+import torch
+
+from rvsl.cli import parse_settings
+from rvsl.settings import Train
+
+TINY = [
+    "steps=3",
+    "validations=1",
+    "image_size=32",
+    "trunk.name=resnet10t",
+    "trunk.weights=random",
+    "batch.vehicles=3",
+    "trainer.enable_progress_bar=false",
+]
+
+
+def command(name, *overrides):
+    """Run a command in this process. Returns its exit status and its error message, if any."""
+    errors, status = io.StringIO(), 0
+    with mock.patch.object(sys, "argv", [name, *map(str, overrides)]), contextlib.redirect_stderr(errors):
+        try:
+            runpy.run_module(f"rvsl.{name}", run_name="__main__")
+        except SystemExit as stop:
+            status = stop.code or 0
+    if isinstance(status, str):
+        return 1, status
+    return status, "".join(errors.getvalue().partition("Error: ")[1:])
+
+
+def failure(name, *overrides):
+    status, message = command(name, *overrides)
+    assert status == 1
+    assert message.count("Error: ") == 1
+    return message
+
+
+def train_settings(*overrides):
+    with hydra.initialize_config_module("rvsl.conf", version_base="1.3"):
+        return parse_settings(hydra.compose("train", list(overrides)), Train)
+
+
+def metrics(folder):
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def weights(folder, name="last"):
+    return torch.load(folder / "checkpoints" / f"{name}.ckpt", weights_only=True)["state_dict"]
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def edited(manifest, folder, edit):
+    """A copy of a manifest, in `folder`, after `edit` has changed or replaced its rows."""
+    rows = pd.read_csv(manifest, dtype=str, keep_default_na=False)
+    for column in rows.filter(like="path"):
+        rows[column] = [str(manifest.parent / path) for path in rows[column]]
+    result = edit(rows)
+    (rows if result is None else result).to_csv(folder / "edited.csv", index=False)
+    return folder / "edited.csv"
+
+
+def batches(data, steps, rank=0, world_size=1):
+    """What a data module feeds the model at these steps."""
+    from rvsl.data.datasets import TrainingRows
+    from rvsl.data.samplers import CombinedSampler
+
+    rows = TrainingRows(data.streams, data.seed, rank)
+    sampler = CombinedSampler(data.samplers, data.schedule, steps, rank, world_size)
+    return [data.render(rows[index], rank) for index in sampler]
+
+
+def built(*overrides):
+    """The model and the data module of a run."""
+    from rvsl.runs.training import build, checked_table
+
+    settings = train_settings(*overrides)
+    return build(settings, checked_table(settings))

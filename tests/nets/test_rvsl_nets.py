@@ -1,0 +1,71 @@
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from rvsl.errors import UserError
+from rvsl.nets.discriminator import PatchDiscriminator
+from rvsl.nets.image_decoder import ImageDecoder
+from rvsl.nets.rvsl import RVSLDescriptor
+from rvsl.nets.trunk import load_resnet
+
+
+def parameters(module):
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def test_the_papers_sizes():
+    with torch.device("meta"):
+        net = RVSLDescriptor("resnet50", 5, 2, 2)
+        images = torch.empty(2, 3, 384, 384)
+        skip, features = net.hazy_encoder(images)
+        assert (parameters(net.hazy_encoder), parameters(net.reid_decoder.stages)) == (225_344, 23_282_688)
+        assert (skip.shape[1:], features.shape[1:]) == ((64, 192, 192), (256, 96, 96))
+        assert net(images).shape == (2, 2048)
+        assert PatchDiscriminator()(images).shape == (2, 1, 23, 23)
+
+
+@pytest.mark.parametrize("figure", [False, True])
+@pytest.mark.parametrize(("blocks", "upsamplings"), [(1, 2), (2, 2), (3, 3), (4, 4)])
+def test_any_cut_renders_an_image(blocks, upsamplings, figure):
+    encoder = RVSLDescriptor("resnet10t", 5, 2, blocks).hazy_encoder
+    decoder = ImageDecoder(encoder, 8, figure)
+    rendered = decoder(encoder(torch.rand(2, 3, 48, 48)))
+    assert rendered.shape == (2, 3, 48, 48)
+    assert 0 <= rendered.min() <= rendered.max() <= 1
+    kinds = [type(layer) for layer in decoder.modules()]
+    assert kinds.count(torch.nn.ConvTranspose2d) == upsamplings
+    assert kinds.count(torch.nn.Conv2d) == 2 * upsamplings + 2 * figure
+
+
+@pytest.mark.parametrize("blocks", [1, 2, 3, 4])
+def test_the_two_halves_are_the_resnet_in_a_local_file(blocks, tmp_path):
+    resnet = timm.create_model("resnet10t").eval()
+    save_file(resnet.state_dict(), tmp_path / "weights.safetensors")
+    net = RVSLDescriptor("resnet10t", 5, 2, blocks, str(tmp_path / "weights.safetensors")).eval()
+    images = torch.rand(2, 3, 32, 32)
+    mean, std = (torch.tensor(values).view(3, 1, 1) for values in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
+    expected = resnet.forward_features((images - mean) / std).mean(dim=(2, 3))
+    torch.testing.assert_close(net.reid_decoder(net.hazy_encoder(images).features).before_neck, expected)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet26d"])
+def test_last_stride_one_doubles_the_map_without_dilation(name):
+    resnet = load_resnet(name, "random", 1)
+    assert resnet.forward_features(torch.rand(2, 3, 64, 64)).shape[2:] == (4, 4)
+    assert {layer.dilation for layer in resnet.modules() if isinstance(layer, torch.nn.Conv2d)} == {(1, 1)}
+
+
+def test_a_failed_download_says_what_to_do(monkeypatch):
+    def offline(*args, **kwargs):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr("timm.models._builder.load_state_dict_from_hf", offline)
+    with pytest.raises(UserError, match=r"no route.*trunk\.weights=FILE"):
+        load_resnet("resnet18.tv_in1k", "imagenet", 2)
+
+
+def test_weights_of_another_network_are_refused(tmp_path):
+    torch.save(timm.create_model("resnet10t").state_dict(), tmp_path / "other.pth")
+    with pytest.raises(UserError, match=r"other\.pth is not a state dict of resnet18"):
+        load_resnet("resnet18", str(tmp_path / "other.pth"), 2)
