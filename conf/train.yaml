@@ -6,7 +6,7 @@ defaults:
   - haze: paper
   - trainer: default
   - logger: csv
-  - scale: quick
+  - scale: ${default_scale:${data}}
   - data: demo
   - experiment: rvsl
 
@@ -20,5 +20,6 @@ hydra:
 
         python -m src.train experiment=rvsl
         python -m src.train experiment=rvsl data=manifest data.root=cars/manifest.csv output_dir=outputs/cars
+        python -m src.train experiment=rvsl data=folder data.root=clear_crops data.real_hazy=fog_crops
         python -m src.train experiment=rvsl_f scale=paper schedule=staged
         python -m src.train -m experiment=rvsl seed=0,1,2 steps=1000

@@ -2,10 +2,11 @@
 
 import logging
 import os
+import pkgutil
 import re
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
@@ -22,11 +23,16 @@ from rvsl.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 
-_PATH_KEYS = ("output_dir", "checkpoint", "data.root", "trunk.weights")
+_PATH_KEY = re.compile(
+    r"output_dir|checkpoint|source|depth|index|veriwild|vehicle1m|trunk\.weights|data\.(root|real_clear|real_hazy)"
+)
 
 
-def run_command(name: str, schema: type[S], job: Callable[[S], None]) -> None:
-    """Compose `conf/<name>.yaml` with the command line, and run `job` once for each resulting config."""
+def run_command(name: str, schema: type[S], job: str) -> None:
+    """Compose `conf/<name>.yaml` with the command line, and run `job` once for each resulting config.
+
+    `job` is a function's dotted name. Importing it takes seconds, so the settings are checked first.
+    """
 
     failures: list[Exception] = []
 
@@ -34,7 +40,8 @@ def run_command(name: str, schema: type[S], job: Callable[[S], None]) -> None:
         if HydraConfig.get().mode == RunMode.MULTIRUN:
             config.output_dir = HydraConfig.get().runtime.output_dir
         try:
-            job(parse_settings(config, schema))
+            settings = parse_settings(config, schema)
+            pkgutil.resolve_name(job)(settings)
         except (UserError, OSError, OmegaConfBaseException) as error:
             print(f"Error: {error}", file=sys.stderr)
             failures.append(error)  # The rest of a sweep still runs.
@@ -79,7 +86,7 @@ def parse_settings(config: DictConfig, schema: type[S]) -> S:
 def _quote_path(argument: str, sweeping: bool) -> str:
     """Hydra's grammar rejects ordinary paths, such as those with brackets or accents, and reads 007 as 7."""
     key, _, value = argument.partition("=")
-    if key not in _PATH_KEYS or value in ("", "null") or value.startswith(("'", '"')) or "${" in value:
+    if not _PATH_KEY.fullmatch(key) or value in ("", "null") or value.startswith(("'", '"')) or "${" in value:
         return argument
     paths = value.split(",") if sweeping else [value]
     escaped = (re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + (found[2] and "\\'"), path) for path in paths)

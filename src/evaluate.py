@@ -3,12 +3,5 @@
 from rvsl.cli import run_command
 from rvsl.settings import Evaluate
 
-
-def evaluate(settings: Evaluate) -> None:
-    from rvsl.runs.testing import run_evaluation
-
-    run_evaluation(settings)
-
-
 if __name__ == "__main__":
-    run_command("evaluate", Evaluate, evaluate)
+    run_command("evaluate", Evaluate, "rvsl.runs.testing.run_evaluation")

@@ -20,6 +20,7 @@ Domain = Literal[Stream, "rendered"]
 Weather = Literal["clear", "hazy"]
 AdversarialLoss = Literal["saturating", "non_saturating", "least_squares"]
 AveragePrecision = Literal["step", "trapezoid"]
+Labels = Literal["auto", "folders", "names", "none"]
 STREAMS: tuple[Stream, ...] = get_args(Stream)
 DOMAINS: tuple[Domain, ...] = get_args(Domain)
 
@@ -58,6 +59,11 @@ class Data(Settings):
     name: str
     root: UserPath | None
     domain: Domain | None
+    real_clear: UserPath | None
+    real_hazy: UserPath | None
+    labels: Labels
+    real_labels: Labels
+    test_size: PositiveInt | None
     test_share: Share
     validation_share: Annotated[float, Field(gt=0, lt=1)]
     seed: Seed
@@ -162,3 +168,19 @@ class Evaluate(Settings):
     data: Data
     haze: Haze
     trainer: Execution
+
+
+class Synthesize(Settings):
+    source: UserPath
+    output_dir: UserPath
+    depth: UserPath | None
+    labels: Labels
+    seed: Seed
+    haze: Haze
+
+
+class AssembleFVRID(Settings):
+    index: UserPath
+    veriwild: UserPath
+    vehicle1m: UserPath
+    output_dir: UserPath

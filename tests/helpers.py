@@ -6,8 +6,10 @@ import sys
 from unittest import mock
 
 import hydra
+import numpy as np
 import pandas as pd
 import torch
+from PIL import Image
 
 from rvsl.cli import parse_settings
 from rvsl.settings import Train
@@ -86,3 +88,21 @@ def built(*overrides):
 
     settings = train_settings(*overrides)
     return build(settings, checked_table(settings))
+
+
+def table_of(*overrides):
+    from rvsl.data.sources import read_table
+
+    return read_table(train_settings(*overrides).data)
+
+
+def make_tree(root, files):
+    """Write `files`: names map to text or bytes, or to None for a small image of its own."""
+    for number, (name, contents) in enumerate(files.items()):
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if contents is None:
+            Image.fromarray(np.random.default_rng(number).integers(256, size=(12, 16, 3), dtype=np.uint8)).save(path)
+        else:
+            path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+    return root

@@ -1,4 +1,4 @@
 # Vehicles drawn by our own code. A demo, never evidence.
-defaults: [manifest, _self_]
+defaults: [/data_defaults@_here_, _self_]
 name: demo
 root: null

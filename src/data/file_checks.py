@@ -2,19 +2,16 @@
 
 import os
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import chain
 
 from platformdirs import user_cache_path
 
 from rvsl.data.images import open_image
 from rvsl.errors import UserError
-from rvsl.hardware import usable_cores
-from rvsl.progress import progress_bar
+from rvsl.parallel import parallel_map
 
 Size = tuple[int, int]
-_CHUNK = 256
+_CHUNK = 4096
 _EXIF_ORIENTATION = 0x0112
 
 
@@ -24,34 +21,40 @@ def inspect_images(paths: list[str]) -> tuple[dict[str, Size], list[str]]:
     A file is decoded again only if its length or its time of change differs from the cached one.
     """
     cache_file = user_cache_path("rvsl", ensure_exists=True) / "images-v1.sqlite"
-    sizes: dict[str, Size] = {}
-    failures: list[str] = []
-    stamps: dict[str, str] = {}
-    with closing(sqlite3.connect(cache_file, timeout=60)) as cache:
-        cache.execute("CREATE TABLE IF NOT EXISTS images (path PRIMARY KEY, stamp, width, height) WITHOUT ROWID")
-        for path in paths:
-            stamp = _stamp(path)
-            query = "SELECT width, height FROM images WHERE path = ? AND stamp = ?"
-            if known := cache.execute(query, (os.fsencode(path), stamp)).fetchone():
-                sizes[path] = known
-            else:
-                stamps[path] = stamp
+    try:
+        with closing(sqlite3.connect(cache_file, timeout=60)) as cache:
+            return _inspect(paths, cache)
+    except sqlite3.Error as error:
+        raise UserError(
+            f"The cache {cache_file} failed ({error}). Delete it, or move it with XDG_CACHE_HOME."
+        ) from error
 
-        new = list(stamps)
-        chunks = [new[start : start + _CHUNK] for start in range(0, len(new), _CHUNK)]
-        pool = ThreadPoolExecutor(usable_cores())
-        try:
-            results = chain.from_iterable(pool.map(lambda chunk: [_decode(path) for path in chunk], chunks))
-            for path, result in zip(progress_bar(new, "Checking images"), results, strict=True):
-                if isinstance(result, str):
-                    failures.append(result)
+
+def _inspect(paths: list[str], cache: sqlite3.Connection) -> tuple[dict[str, Size], list[str]]:
+    cache.execute("CREATE TABLE IF NOT EXISTS images (path PRIMARY KEY, stamp, width, height) WITHOUT ROWID")
+    sizes: dict[str, Size] = {}
+    stamps: dict[str, str] = {}
+    failures = []
+    query = "SELECT width, height FROM images WHERE path = ? AND stamp = ?"
+    for start in range(0, len(paths), _CHUNK):
+        with cache:
+            cache.execute("BEGIN")  # One lock for many look-ups.
+            for path in paths[start : start + _CHUNK]:
+                stamp = _stamp(path)
+                if known := cache.execute(query, (os.fsencode(path), stamp)).fetchone():
+                    sizes[path] = known
                 else:
-                    sizes[path] = result
-        finally:
-            pool.shutdown(cancel_futures=True)
-            sound = ((os.fsencode(path), stamps[path], *sizes[path]) for path in new if path in sizes)
-            with cache:
-                cache.executemany("INSERT OR REPLACE INTO images VALUES (?, ?, ?, ?)", sound)
+                    stamps[path] = stamp
+    try:
+        for path, result in zip(stamps, parallel_map(_decode, list(stamps), "Checking images"), strict=True):
+            if isinstance(result, str):
+                failures.append(result)
+            else:
+                sizes[path] = result
+    finally:  # An interrupted check keeps what it has done.
+        with cache:
+            sound = ((os.fsencode(path), stamp, *sizes[path]) for path, stamp in stamps.items() if path in sizes)
+            cache.executemany("INSERT OR REPLACE INTO images VALUES (?, ?, ?, ?)", sound)
     return sizes, failures
 
 

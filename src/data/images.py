@@ -73,9 +73,14 @@ def stack_pixels(pixels: Sequence[np.ndarray]) -> Tensor:
     return torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2)
 
 
+def to_tensor(image: Image.Image) -> Tensor:
+    """8-bit RGB -> (3, H, W) in [0, 1]."""
+    return stack_pixels([np.asarray(image)])[0] / 255
+
+
 def to_pil(image: Tensor) -> Image.Image:
     """(3, H, W) in [0, 1] -> 8-bit RGB."""
-    return _from_array(image.clamp(0, 1).permute(1, 2, 0))
+    return Image.fromarray(image.permute(1, 2, 0).mul(255).round_().clamp_(0, 255).byte().numpy(force=True))
 
 
 def _unit_grey(image: Image.Image) -> np.ndarray:

@@ -20,7 +20,7 @@ _MISNAMED = {
 def read_manifest(file: Path) -> pd.DataFrame:
     if not file.is_file():
         raise UserError(f"The manifest {file} is not a file. Set data.root to the CSV file itself.")
-    rows = read_spreadsheet(file, key="path")
+    rows = read_spreadsheet(file, lambda names: "path" in names, "a column named 'path'")
     problems = [
         f"the column '{name}' is not read; rename it to '{column}'"
         for column, names in _MISNAMED.items()

@@ -1,23 +1,63 @@
 """From the `data` settings to a split table."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 import pandas as pd
 
 from rvsl.data.demo.dataset import demo_manifest
 from rvsl.data.manifest import read_manifest
+from rvsl.data.readers import public
+from rvsl.data.readers.folder import read_folder
+from rvsl.data.readers.fvrid import read_fvrid
 from rvsl.data.splits import draw_test
-from rvsl.data.table import fill_domains
+from rvsl.data.table import fill_domains, make_table
 from rvsl.errors import UserError
 from rvsl.settings import Data
 
+# Each takes `data.root` and `data.test_size`.
+PUBLIC_READERS: dict[str, Callable[[Path, int | None], pd.DataFrame]] = {
+    "fvrid": read_fvrid,
+    "market": public.read_market,
+    "vehicle1m": public.read_vehicle1m,
+    "vehicleid": public.read_vehicleid,
+    "veri": public.read_veri,
+    "veriwild": public.read_veriwild,
+    "vric": public.read_vric,
+}
+
 
 def read_table(data: Data) -> pd.DataFrame:
-    """Read a data set, and give every row a domain and a split."""
+    """Read a data set and its further folders, and give every row a domain and a split."""
+    folders = {
+        domain: path for domain, path in (("real_clear", data.real_clear), ("real_hazy", data.real_hazy)) if path
+    }
+    if len({data.root, *folders.values()}) <= len(folders):
+        raise UserError("data.root, data.real_clear and data.real_hazy must differ. Give each folder once.")
+    tables = [make_table(_read_root(data, tuple(folders.values())))]
+    for domain, folder in folders.items():
+        inner = tuple(other for other in (data.root, *folders.values()) if other and other.is_relative_to(folder))
+        tables.append(
+            make_table(read_folder(folder, data.real_labels, "data.real_labels", inner).assign(domain=domain))
+        )
+    table = pd.concat(tables, ignore_index=True) if folders else tables[0]
+    return draw_test(fill_domains(table, data.domain), data)
+
+
+def _read_root(data: Data, real_folders: tuple[Path, ...]) -> pd.DataFrame:
     if data.name == "demo":
         if data.root:
-            raise UserError("data.root is set, but data=demo draws its own images. Add data=manifest to use yours.")
-        table = read_manifest(demo_manifest())
-    elif data.root is None:
+            raise UserError("data.root is set, but data=demo draws its own images. Add data=folder or data=manifest.")
+        return read_manifest(demo_manifest())
+    if data.root is None:
+        if data.name == "folder" and real_folders:
+            return pd.DataFrame()
         raise UserError(f"data={data.name} needs data.root=PATH.")
-    else:
-        table = read_manifest(data.root)
-    return draw_test(fill_domains(table, data.domain), data)
+    if data.name == "manifest":
+        return read_manifest(data.root)
+    if data.name == "folder":
+        inner = tuple(folder for folder in real_folders if folder.is_relative_to(data.root))
+        return read_folder(data.root, data.labels, "data.labels", inner)
+    if data.name not in PUBLIC_READERS:
+        raise UserError(f"There is no reader for data.name={data.name}. Choose one with data=NAME; --help lists them.")
+    return PUBLIC_READERS[data.name](data.root, data.test_size)

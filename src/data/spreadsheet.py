@@ -3,6 +3,7 @@
 import csv
 import re
 import warnings
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
@@ -21,10 +22,13 @@ def plain_name(text: str) -> str:
     return re.sub(r"[\s-]+", "_", text.strip().lower())
 
 
-def read_spreadsheet(file: Path, key: str) -> pd.DataFrame:
-    """Read a UTF-8 table whose header has the column `key`. Cells stay text; the index is the line number."""
+def read_spreadsheet(file: Path, is_header: Callable[[list[str]], bool], wanted: str) -> pd.DataFrame:
+    """Read a UTF-8 table. Cells stay text; the index is the line number.
+
+    `is_header` recognises the header by its plain names, and `wanted` says in words what it looks for.
+    """
     try:
-        line, separator, names = _find_header(file, key)
+        line, separator, names = _find_header(file, is_header, wanted)
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             rows = pd.read_csv(
                 file,
@@ -70,7 +74,7 @@ def _clean(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and re.match(_FORMULA_START, cell) else cell
 
 
-def _find_header(file: Path, key: str) -> tuple[int, str, list[str]]:
+def _find_header(file: Path, is_header: Callable[[list[str]], bool], wanted: str) -> tuple[int, str, list[str]]:
     """The header's line number, separator and column names. Titles and empty rows may stand above it."""
     with file.open(encoding="utf-8-sig") as stream:
         for number, line in enumerate(islice(stream, _HEADER_LINES), start=1):
@@ -78,9 +82,9 @@ def _find_header(file: Path, key: str) -> tuple[int, str, list[str]]:
                 names = [
                     plain_name(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
                 ]
-                if key in names:
+                if is_header(names):
                     repeated = [name for name in names if name and names.count(name) > 1]
                     if repeated:
                         raise UserError(f"{file}, line {number}, has the column '{repeated[0]}' twice. Keep one.")
                     return number, separator, names
-    raise UserError(f"{file} has no header with a column named '{key}' in its first {_HEADER_LINES} lines. Add one.")
+    raise UserError(f"{file} has no header with {wanted} in its first {_HEADER_LINES} lines. Add one.")

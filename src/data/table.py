@@ -28,7 +28,8 @@ def fill_domains(table: pd.DataFrame, domain: Domain | None) -> pd.DataFrame:
     if not unset.any():
         return table
     if domain is None:
-        unlabelled = table.path[unset & (table.vehicle_id == "")].tolist()
+        distractor = table.split.isin([gallery for _, gallery in SIDES.values()])
+        unlabelled = table.path[unset & (table.vehicle_id == "") & ~distractor].tolist()
         if unlabelled:
             raise UserError(
                 f"{len(unlabelled):,} images have neither a vehicle_id nor a domain: {some_of(unlabelled, 3)}. "

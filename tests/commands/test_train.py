@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 import torch
 
-from tests.helpers import built, command, edited, failure, metrics, same_weights, train_settings, weights
+from rvsl.data.sources import PUBLIC_READERS
+from tests.helpers import batches, built, command, edited, failure, metrics, same_weights, train_settings, weights
 
 GROUPS = ("data", "scale", "schedule", "experiment", "method", "logger", "trainer", "haze")
 OPTIONS = [
@@ -24,7 +25,9 @@ def trained(folder, *overrides):
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_config_composes(option):
-    assert train_settings(option, "data.root=anywhere").image_size in (64, 384)
+    paper = option == "scale=paper" or option.removeprefix("data=") in PUBLIC_READERS
+    assert train_settings(option, "data.root=anywhere").scale_name == ("paper" if paper else "quick")
+    assert train_settings(option, "data.root=anywhere", "scale=quick").scale_name == "quick"
 
 
 def test_a_run_leaves_its_files(run):
@@ -92,8 +95,6 @@ def test_every_network_trains_and_the_classifier_outlives_the_stages(tiny, tmp_p
 
 
 def test_the_paper_scale_takes_a_step(manifest):
-    from tests.helpers import batches
-
     small = "batch.vehicles=2", "batch.images_per_vehicle=2", "batch.real_images=1", "trunk.weights=random"
     model, data = built("scale=paper", "data=manifest", f"data.root={manifest}", "image_size=96", *small)
     assert data.schedule.steps == 200 * (32 // 4)
@@ -162,7 +163,7 @@ def test_users_text_stays_text(tiny, manifest, tmp_path):
     assert pd.read_csv(folder / "manifest.csv").vehicle_id.str.startswith("'=1+<script>").all()
 
 
-@pytest.mark.parametrize("name", ["train", "evaluate"])
+@pytest.mark.parametrize("name", ["train", "evaluate", "synthesize", "assemble_fvrid"])
 def test_help_has_examples_and_does_not_wait_for_torch(name):
     result = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", f"src.{name}", "--help"], capture_output=True, text=True, check=True

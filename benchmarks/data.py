@@ -1,0 +1,81 @@
+"""Time reading and splitting large manifests, the check before a run, and refusing a huge image.
+
+python benchmarks/data.py
+"""
+
+import os
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import hydra
+from PIL import Image
+
+from rvsl.cli import parse_settings
+from rvsl.data.images import load_rgb
+from rvsl.data.sources import read_table
+from rvsl.data.splits import draw_validation
+from rvsl.errors import UserError
+from rvsl.settings import Train
+
+
+def settings_for(manifest: Path) -> Train:
+    with hydra.initialize_config_module("rvsl.conf", version_base="1.3"):
+        return parse_settings(hydra.compose("train", ["data=manifest", f"data.root={manifest}"]), Train)
+
+
+def write_rows(file: Path, count: int) -> Path:
+    with file.open("w") as stream:
+        stream.write("path,vehicle_id,camera_id,domain\n")
+        for row in range(count):
+            domain = "real_hazy" if row // 10 % 4 == 0 else "synthetic"
+            stream.write(f"images/{row // 1000:04d}/{row:07d}.jpg,{row // 10:06d},c{row % 7},{domain}\n")
+    return file
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def read_and_split(manifest: Path) -> str:
+    data, before, start = settings_for(manifest).data, peak_megabytes(), time.perf_counter()
+    table = draw_validation(read_table(data), data, ["synthetic"])
+    seconds, peak = time.perf_counter() - start, peak_megabytes()
+    return f"read and split {len(table):>9,} rows: {seconds:.1f} s, peak {peak:.0f} MB ({before:.0f} MB before)"
+
+
+def check(folder: Path, count: int) -> None:
+    from rvsl.runs.training import checked_table
+
+    settings = settings_for(write_rows(folder / "check.csv", count))
+    Image.effect_noise((32, 32), 60).resize((192, 192)).convert("RGB").save(folder / "one.jpg")
+    jpeg = (folder / "one.jpg").read_bytes()
+    for path in map(Path, read_table(settings.data).path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(jpeg)
+    for label in ("first", "cached"):
+        start = time.perf_counter()
+        checked_table(settings)
+        print(f"read, split and check {count:,} images, {label}: {time.perf_counter() - start:.1f} s")
+
+
+def refuse(folder: Path) -> None:
+    Image.new("1", (12_000, 12_000)).save(folder / "huge.png")
+    start = time.perf_counter()
+    try:
+        load_rgb(folder / "huge.png")
+    except UserError:
+        print(f"refuse 144,000,000 pixels: {1000 * (time.perf_counter() - start):.1f} ms")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_CACHE_HOME"] = scratch
+        for rows in (250_000, 500_000, 1_000_000):
+            with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+                print(fresh.submit(read_and_split, write_rows(Path(scratch) / "rows.csv", rows)).result())
+        check(Path(scratch), 100_000)
+        refuse(Path(scratch))

@@ -1,0 +1,1 @@
+"""Readers: a data set as its owner has it in, rows of the table out."""
