@@ -3,7 +3,16 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint format wheel-check
+# For the sweeps: make comparison ARGS="data=veri data.root=VeRi" SEEDS=0,1,2 RUNS=outputs/veri
+ARGS ?=
+SEEDS ?= 0
+RUNS ?= outputs/study
+SWEEP = $(BIN)/python -m src.train -m seed=$(SEEDS) output_dir="$(RUNS)" $(ARGS)
+REPORT = $(BIN)/python -m src.report runs="$(RUNS)" output_dir="$(RUNS)/tables"
+METHODS := baseline,vrcf,voc,dmt,cal,vehiclex,transreid,pven,hrcn
+ABLATIONS := $(shell cd conf/experiment && ls ablation/*.yaml | sed 's/.yaml$$//' | paste -sd, -)
+
+.PHONY: install demo test lint format wheel-check comparison ablations
 
 install: $(INSTALLED)
 
@@ -17,6 +26,16 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest
+
+# A failed job stops neither the other jobs nor the report, but make fails in the end.
+comparison: $(INSTALLED)
+	failed=0; \
+	$(SWEEP) experiment=untrained,rvsl,rvsl_f || { failed=$$?; [ $$failed = 1 ] || exit $$failed; }; \
+	$(SWEEP) experiment=baseline method=$(METHODS) setting=clear,haze,dehaze,all || failed=$$?; \
+	$(REPORT) && exit $$failed
+
+ablations: $(INSTALLED)
+	$(SWEEP) experiment=rvsl,$(ABLATIONS); failed=$$?; $(REPORT) && exit $$failed
 
 # mypy finds a package by its folder's name, so it reads src/ through a link called rvsl.
 lint: $(INSTALLED)

@@ -11,10 +11,9 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-import hydra
 from PIL import Image
 
-from rvsl.cli import parse_settings
+from rvsl.config import compose
 from rvsl.data.images import load_rgb
 from rvsl.data.sources import read_table
 from rvsl.data.splits import draw_validation
@@ -23,8 +22,7 @@ from rvsl.settings import Train
 
 
 def settings_for(manifest: Path) -> Train:
-    with hydra.initialize_config_module("rvsl.conf", version_base="1.3"):
-        return parse_settings(hydra.compose("train", ["data=manifest", f"data.root={manifest}"]), Train)
+    return compose("train", Train, "data=manifest", f"data.root={manifest}")
 
 
 def write_rows(file: Path, count: int) -> Path:
@@ -48,7 +46,7 @@ def read_and_split(manifest: Path) -> str:
 
 
 def check(folder: Path, count: int) -> None:
-    from rvsl.runs.training import checked_table
+    from rvsl.runs.preparation import checked_table
 
     settings = settings_for(write_rows(folder / "check.csv", count))
     Image.effect_noise((32, 32), 60).resize((192, 192)).convert("RGB").save(folder / "one.jpg")
@@ -58,7 +56,7 @@ def check(folder: Path, count: int) -> None:
         path.write_bytes(jpeg)
     for label in ("first", "cached"):
         start = time.perf_counter()
-        checked_table(settings)
+        checked_table(settings, read_table(settings.data))
         print(f"read, split and check {count:,} images, {label}: {time.perf_counter() - start:.1f} s")
 
 

@@ -1,25 +1,73 @@
+# Later entries override earlier ones: a method holds its published recipe, and scale=quick shrinks it.
 defaults:
   - command
   - _self_
   - method: rvsl
-  - schedule: joint
+  - setting: all
+  - schedule: null
   - haze: paper
   - trainer: default
   - logger: csv
   - scale: ${default_scale:${data}}
+  - optional tuning@_global_: ${oc.select:scale,${default_scale:${data}}}/${method}
   - data: demo
   - experiment: rvsl
 
 seed: 0
+resume: null  # the folder of an unfinished run, to continue it in place
+steps: null  # the run's length; it takes the place of epochs
+epochs: ???  # passes over the training images (for RVSL, the synthetic ones)
+validations: 40
+image_size: 256
 workers: null  # processes that decode images; null picks none on a CPU and up to 8 for a GPU
+study: null  # the ablation table that the run belongs in
+sweep: false  # set by -m
+
+trunk:
+  name: resnet50.tv_in1k  # any timm ResNet
+  weights: imagenet  # or a file, or random
+  blocks: 5  # conv1 to conv5_x; 4 drops the last
+  last_stride: 1
+  ibn: false  # IBN-a, which needs a weights file
+
+batch:  # on each device
+  vehicles: 16  # P
+  images_per_vehicle: 4  # K; 1 draws P images at random
+  real_images: 18  # per real stream of RVSL
+  accumulate: 1  # batches per step
+
+schedule:
+  phases: [{share: 1}]
+  restart_learning_rate: false  # in each phase
+
+optimizer:
+  name: adam  # or sgd or nesterov, with momentum 0.9
+  lr: 3.5e-4
+  new_layer_factor: 1  # multiplies the rate of layers that are not pretrained
+  weight_decay: 5.0e-4
+  warmup: 0  # share of the cycle
+  decay: stepwise  # or cosine
+  milestones: []  # shares of the cycle at which a stepwise decay multiplies the rate by gamma
+  gamma: 0.1
+
+augmentation:
+  zoom: 1  # the largest
+  shift: 0.04  # the largest, as a share of the image's size
+  flip: 0.5  # probability
+  erase: 0.5  # probability
+  brightness: 0  # largest relative change
+  contrast: 0
+  colour_cast: 0  # largest relative change of each colour
+  blur: 0  # largest sigma, as a share of the image's size
 
 hydra:
+  sweep: {subdir: .}  # Each run names its own folder, so that a restarted sweep finds it.
   help:
     header: |
       Train, validate, then test the best checkpoint.
 
         python -m src.train experiment=rvsl
-        python -m src.train experiment=rvsl data=manifest data.root=cars/manifest.csv output_dir=outputs/cars
         python -m src.train experiment=rvsl data=folder data.root=clear_crops data.real_hazy=fog_crops
-        python -m src.train experiment=rvsl_f scale=paper schedule=staged
-        python -m src.train -m experiment=rvsl seed=0,1,2 steps=1000
+        python -m src.train experiment=rvsl data=fvrid data.root=data/fvrid trainer.devices=2 output_dir=outputs/fvrid
+        python -m src.train resume=outputs/fvrid
+        python -m src.train -m experiment=baseline method=cal,pven setting=clear,haze,dehaze,all output_dir=outputs/grid

@@ -1,21 +1,47 @@
-"""The stored format: a Lightning checkpoint of tensors and plain values, with a header under the key "rvsl"."""
+"""The stored format: tensors and plain values in a `torch.save` file.
 
-from collections.abc import Callable
+Every checkpoint has "rvsl", the header, and "state_dict", the weights. `last.ckpt` adds "resume".
+"""
+
+import io
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from pydantic import BaseModel
-from torch import nn
+from torch import Tensor
 
 from rvsl.errors import UserError
 from rvsl.files import atomic_write
+from rvsl.nets.base import Blueprint, Network
+from rvsl.nets.compared.baseline import Baseline
+from rvsl.nets.compared.cal import CAL
+from rvsl.nets.compared.hrcn import HRCN
+from rvsl.nets.compared.mprnet import Dehazed, MPRNet
+from rvsl.nets.compared.pven import PVEN
+from rvsl.nets.compared.transreid import TransReID
+from rvsl.nets.compared.vehiclex import VehicleX
+from rvsl.nets.compared.voc import VOC
+from rvsl.nets.compared.vrcf import VRCF
 from rvsl.nets.rvsl import RVSLDescriptor
+from rvsl.settings import Trunk
 
 FORMAT_VERSION = 1
 
 # A checkpoint picks its network from this list and can name nothing else. Never rename an entry.
-NETWORKS: dict[str, Callable[..., nn.Module]] = {"rvsl": RVSLDescriptor}
+NETWORKS: dict[str, Callable[..., Network]] = {
+    "baseline": Baseline,
+    "cal": CAL,
+    "hrcn": HRCN,
+    "mprnet": MPRNet,
+    "pven": PVEN,
+    "rvsl": RVSLDescriptor,
+    "transreid": TransReID,
+    "vehiclex": VehicleX,
+    "voc": VOC,
+    "vrcf": VRCF,
+}
 
 
 class Header(BaseModel):
@@ -23,50 +49,77 @@ class Header(BaseModel):
 
     format_version: int = FORMAT_VERSION
     method: str
+    setting: str | None = None
     network: str
-    arguments: dict[str, str | int]
+    arguments: dict[str, bool | int | float]
+    trunk: Trunk
     image_size: int
-    vehicles: list[str]  # the classifier's classes, in order
-    step: int
+    vehicles: list[str]  # the classes, in order; "" holds a place for a mined identity
+    cameras: list[str] = []
+    views: list[str] = []
+    masks: bool = False
+    dehazer: dict[str, bool | int | float] | None = None  # the arguments of an MPRNet that runs first
+    step: int = 0
+
+    @property
+    def title(self) -> str:
+        return self.method + (f" (setting={self.setting})" if self.setting else "")
+
+    def build(self, weights: str = "random") -> Network:
+        """The network, with its trunk's starting `weights`."""
+        if self.network not in NETWORKS:
+            raise UserError(f"This release has no network {self.network!r}, only {', '.join(NETWORKS)}. Upgrade rvsl.")
+        counts = len(self.vehicles), len(self.cameras), len(self.views)
+        blueprint = Blueprint(self.trunk.model_copy(update={"weights": weights}), self.image_size, *counts, self.masks)
+        network = NETWORKS[self.network](blueprint, **self.arguments)
+        return Dehazed(NETWORKS["mprnet"](blueprint, **self.dehazer), network) if self.dehazer else network
 
 
-def write_checkpoint(contents: dict[str, Any], path: Path) -> None:
-    with atomic_write(path) as file:
-        torch.save(contents, file)
+class Checkpoint(NamedTuple):
+    header: Header
+    weights: Mapping[str, Tensor]  # those of `header.build()` start with "descriptor."
+    resume: dict[str, Any] | None = None
+
+    def write(self, path: Path) -> None:
+        contents = {"rvsl": self.header.model_dump(exclude={"trunk": {"weights"}}), "state_dict": dict(self.weights)}
+        buffer = io.BytesIO()  # Writing by itself, torch would hide a full disk behind an error of its own.
+        torch.save(contents | ({"resume": self.resume} if self.resume else {}), buffer)
+        with atomic_write(path) as file:
+            file.write(buffer.getbuffer())
+
+    def under(self, prefix: str) -> dict[str, Tensor]:
+        """The weights of one part, without its prefix."""
+        return {name.removeprefix(prefix): value for name, value in self.weights.items() if name.startswith(prefix)}
 
 
-def read_checkpoint(path: Path) -> tuple[Header, dict[str, torch.Tensor]]:
-    """Read the header and the weights. No code from the file runs, and unused tensors stay on disk."""
+def read_checkpoint(path: Path) -> Checkpoint:
+    """No code from the file runs, and tensors stay on disk until they are used."""
     if not path.is_file():
         raise UserError(f"The checkpoint {path} is not a file. A run keeps its own in checkpoints/best.ckpt.")
     try:
         contents = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
         version = contents["rvsl"]["format_version"]
         if version <= FORMAT_VERSION:
-            return Header(**contents["rvsl"]), contents["state_dict"]
+            return Checkpoint(Header(**contents["rvsl"]), contents["state_dict"], contents.get("resume"))
     except PermissionError:
         raise
     except Exception as error:  # A damaged or foreign file can make the unpickler raise anything.
         raise UserError(
             f"{path} is not an rvsl checkpoint: it is damaged, comes from another program, or holds more than "
-            "tensors and plain values. Use a file from a run's checkpoints folder."
+            "tensors and plain values. Use an intact file from a run's checkpoints folder."
         ) from error
     raise UserError(
         f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade rvsl."
     )
 
 
-def load_descriptor(path: Path) -> tuple[Header, nn.Module]:
-    """Build the network that embeds images, and fill every one of its weights."""
-    header, weights = read_checkpoint(path)
-    if header.network not in NETWORKS:
-        raise UserError(f"{path} holds the network {header.network!r}, which this release lacks. Upgrade rvsl.")
-    prefix = "descriptor."
-    own = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
+def load_network(path: Path) -> tuple[Header, Network]:
+    """Build the network that inference runs, and fill every one of its weights."""
+    checkpoint = read_checkpoint(path)
     try:
         with torch.random.fork_rng(devices=[]):  # Initialising layers must not move the caller's random stream.
-            network = NETWORKS[header.network](**header.arguments | {"weights": "random"})
-        network.load_state_dict(own, strict=True)
+            network = checkpoint.header.build()
+        network.load_state_dict(checkpoint.under("descriptor."), strict=True)
     except (RuntimeError, TypeError) as error:
         raise UserError(f"The weights in {path} do not fit its network; use an unedited file. {error}") from error
-    return header, network
+    return checkpoint.header, network

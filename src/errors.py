@@ -6,6 +6,18 @@ from collections.abc import Sequence
 class UserError(ValueError):
     """Bad input. The message names the cause and the remedy; commands print it without a traceback."""
 
+    def __init__(self, message: str) -> None:
+        # A DataLoader raises its worker's error again, with the worker's traceback in front of the message.
+        super().__init__(message.rpartition("rvsl.errors.UserError: ")[2].strip())
+
+
+class Echo(UserError):
+    """A rank stops because of another rank, which reports the cause."""
+
+
+class Stopped(Exception):
+    """A signal ended the work. The arguments are its number and what to tell the user."""
+
 
 def some_of(items: Sequence[object], limit: int = 5, separator: str = ", ") -> str:
     """List the first few items and count the rest."""

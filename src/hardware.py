@@ -14,7 +14,7 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
     device = torch.device("cuda" if name == "gpu" else name)
     if device.type == "cuda" and not torch.cuda.is_available():
         raise UserError(f"'{name}' was asked for, but PyTorch finds no CUDA device. Choose 'cpu' or 'auto'.")
-    return device
+    return torch.device("cuda", torch.cuda.current_device()) if device == torch.device("cuda") else device
 
 
 def uses_bfloat16(precision: str, device: torch.device) -> bool:

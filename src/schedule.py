@@ -1,56 +1,56 @@
-"""Where a step stands in its run: which streams train, how far the learning rate has come, when to validate."""
+"""Where a step stands in its run: which phase it is in, how far the learning rate has come, when to validate."""
 
 import math
 from bisect import bisect_right
-from collections.abc import Collection
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
-from rvsl.settings import STREAMS, SchedulePlan, Stream
-
-# The released recipe multiplies the rate by 0.6 at epochs 20, 30, 45 and every 15 after, of 200.
-_MILESTONES = [epoch / 200 for epoch in (20, *range(30, 200, 15))]
+from rvsl.settings import Optimizer, Phase, SchedulePlan, Stream
 
 
 class Schedule:
     """Phases stretched over `steps` batches. It keeps no state: every answer follows from the step."""
 
-    def __init__(self, plan: SchedulePlan, steps: int, streams: Collection[Stream], validations: int) -> None:
+    def __init__(self, plan: SchedulePlan, steps: int, validations: int) -> None:
         self.plan, self.steps = plan, steps
-        self.streams = tuple(stream for stream in STREAMS if stream in streams)
-        self.rounds = min(validations, steps)
         shares = list(accumulate(phase.share for phase in plan.phases))
         self.boundaries = [0, *(round(steps * share / shares[-1]) for share in shares)]
+        self.mining_steps = {start for start, phase in zip(self.boundaries, plan.phases, strict=False) if phase.mined}
+        marks = {index * steps // validations for index in range(validations + 1)}
+        self.validation_steps = sorted((marks | self.mining_steps) - {0})
 
-    def streams_at(self, step: int) -> tuple[Stream, ...]:
-        """The streams that train at `step`. Without the synthetic one there is nothing to wait for, and all do."""
-        if "synthetic" not in self.streams:
-            return self.streams
-        named = self.plan.phases[self._phase(step)].streams
-        return tuple(stream for stream in self.streams if stream in named or stream == "synthetic")
+    def phase_index(self, step: int) -> int:
+        return bisect_right(self.boundaries, step) - 1
+
+    def phase(self, step: int) -> Phase:
+        return self.plan.phases[self.phase_index(step)]
+
+    def streams_at(self, step: int, present: tuple[Stream, ...]) -> tuple[Stream, ...]:
+        """Which of RVSL's streams train at `step`. Without the synthetic one there is nothing to wait for."""
+        if "synthetic" not in present:
+            return present
+        return tuple(stream for stream in present if stream in self.phase(step).streams or stream == "synthetic")
 
     def progress(self, step: int) -> float:
         """How much of the learning-rate cycle is over, in [0, 1)."""
         if not self.plan.restart_learning_rate:
             return step / self.steps
-        phase = self._phase(step)
-        start, stop = self.boundaries[phase : phase + 2]
+        index = self.phase_index(step)
+        start, stop = self.boundaries[index : index + 2]
         return (step - start) / (stop - start)
 
-    def round_steps(self, index: int) -> range:
-        """The steps between one validation and the next. Lightning runs each round as an epoch."""
-        return range(index * self.steps // self.rounds, (index + 1) * self.steps // self.rounds)
-
-    def _phase(self, step: int) -> int:
-        return bisect_right(self.boundaries, step) - 1
+    def rounds(self, start: int) -> list[range]:
+        """The steps from `start` on, cut at each validation. Lightning runs each round as an epoch."""
+        return [range(*ends) for ends in pairwise([start, *(step for step in self.validation_steps if step > start)])]
 
 
-def generator_rate(progress: float, warmup: float, decay: str) -> float:
-    """The generators' learning rate as a share of its peak: a linear rise from 1 %, then the decay."""
+def learning_rate(progress: float, optimizer: Optimizer) -> float:
+    """The learning rate as a share of its peak: a linear rise from 1 %, then the decay."""
+    warmup = optimizer.warmup
     if progress < warmup:
         return 0.01 + 0.99 * progress / warmup
-    if decay == "cosine":
+    if optimizer.decay == "cosine":
         return (1 + math.cos(math.pi * (progress - warmup) / (1 - warmup))) / 2
-    return 0.6 ** bisect_right(_MILESTONES, progress)
+    return optimizer.gamma ** sum(progress >= milestone for milestone in optimizer.milestones)
 
 
 def discriminator_rate(progress: float) -> float:

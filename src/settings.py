@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -13,6 +13,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    model_validator,
 )
 
 Stream = Literal["synthetic", "real_clear", "real_hazy"]
@@ -72,34 +73,42 @@ class Data(Settings):
 
 class Trunk(Settings):
     name: str
-    weights: str
-    blocks: Literal[4, 5]
-    last_stride: Literal[1, 2]
+    weights: str = "random"
+    blocks: Literal[4, 5] = 5
+    last_stride: Literal[1, 2] = 2
+    ibn: bool = False
 
 
 class BatchShape(Settings):
     vehicles: Annotated[int, Field(ge=2)]
-    images_per_vehicle: Annotated[int, Field(ge=2, le=1024)]
+    images_per_vehicle: Annotated[int, Field(ge=1, le=1024)]
     real_images: PositiveInt
+    accumulate: PositiveInt
 
     def vehicles_of(self, stream: str, streams: Collection[str]) -> int:
-        """P, for one of the training `streams` whose labels are used."""
+        """P, for one of RVSL's training `streams` whose labels are used."""
         leads = stream == "synthetic" or "synthetic" not in streams
         return self.vehicles if leads else max(2, self.real_images // self.images_per_vehicle)
 
 
 class Augmentation(Settings):
     zoom: Annotated[float, Field(ge=1)]
+    shift: Share
     flip: Share
     erase: Share
     brightness: Share
+    contrast: Share
     colour_cast: Share
     blur: NonNegativeFloat
 
 
 class Phase(Settings):
     share: PositiveFloat
-    streams: tuple[Stream, ...]
+    streams: tuple[Stream, ...] = STREAMS  # RVSL's
+    lr: PositiveFloat = 1  # multiplies the learning rate
+    freeze: NonNegativeInt = 0  # how many of the trunk's blocks
+    rendered: bool = False  # whether rendered vehicles join in
+    mined: bool = False  # whether identities are mined as it starts, and join in
 
 
 class SchedulePlan(Settings):
@@ -108,14 +117,18 @@ class SchedulePlan(Settings):
 
 
 class Optimizer(Settings):
+    name: Literal["adam", "sgd", "nesterov"]
     lr: PositiveFloat
     new_layer_factor: PositiveFloat
     weight_decay: NonNegativeFloat
     warmup: Annotated[float, Field(ge=0, lt=1)]
     decay: Literal["stepwise", "cosine"]
+    milestones: tuple[Share, ...]
+    gamma: Share
 
 
-class Method(Settings):
+class RVSLMethod(Settings):
+    kind: Literal["rvsl"]
     name: str
     streams: tuple[Stream, ...]
     real_labels: bool
@@ -128,22 +141,55 @@ class Method(Settings):
     triplet_margin: NonNegativeFloat
     weights: dict[str, NonNegativeFloat]
 
-    @property
-    def labelled_streams(self) -> tuple[Stream, ...]:
-        return tuple(stream for stream in self.streams if self.real_labels or stream == "synthetic")
+
+class LossTerm(Settings):
+    loss: Literal["identity", "triplet", "triplet_on_distances", "squared_norm", "mask", "charbonnier", "edge"]
+    output: str
+    target: Literal["vehicles", "cameras", "views", "masks", "clear"] = "vehicles"
+    weight: NonNegativeFloat = 1
+    smoothing: Share = 0
+    margin: NonNegativeFloat | None = None
+
+
+class Mining(Settings):
+    anchor_angle: PositiveFloat
+    member_angle: PositiveFloat
+    limit: PositiveInt
+
+
+class SupervisedMethod(Settings):
+    kind: Literal["supervised", "dehazer"]
+    name: str
+    network: str
+    arguments: dict[str, bool | int | float]
+    losses: dict[str, LossTerm]
+    side_inputs: tuple[Literal["cameras", "views", "masks", "renders", "unlabelled images"], ...]
+    rendered_vehicles: PositiveInt | None
+    mining: Mining | None
+
+
+class TrainingSetting(Settings):
+    name: str
+    images: tuple[Literal["synthetic_clear", "synthetic_hazy", "real_clear", "real_hazy"], ...]
+    dehaze: bool
 
 
 class Execution(Settings):
     accelerator: Literal["auto", "cpu", "cuda", "gpu"]
-    devices: Literal[1]
-    num_nodes: Literal[1]
+    devices: Annotated[int, Field(ge=1, le=64)]
+    num_nodes: PositiveInt
     precision: Literal["auto", "bf16-mixed", "32-true"]
+    activation_checkpointing: bool
+    checkpoint_minutes: NonNegativeFloat
     enable_progress_bar: bool
 
 
 class Train(Settings):
     seed: Seed
     output_dir: UserPath
+    resume: UserPath | None
+    sweep: bool
+    study: str | None
     scale_name: str
     steps: PositiveInt | None
     epochs: PositiveInt
@@ -155,11 +201,37 @@ class Train(Settings):
     batch: BatchShape
     augmentation: Augmentation
     trunk: Trunk
-    method: Method
+    method: Annotated[RVSLMethod | SupervisedMethod, Field(discriminator="kind")]
+    setting: TrainingSetting
     schedule: SchedulePlan
     optimizer: Optimizer
     trainer: Execution
     logger: dict[str, Any]
+
+    @property
+    def streams(self) -> tuple[Stream, ...]:
+        """The domains that the run trains on, where the data has them."""
+        if isinstance(self.method, RVSLMethod):
+            return self.method.streams
+        if self.method.kind == "dehazer":
+            return ("synthetic",)
+        return tuple(stream for stream in STREAMS if any(images.startswith(stream) for images in self.setting.images))
+
+    @property
+    def labelled_streams(self) -> tuple[Stream, ...]:
+        """Those of `streams` whose labels it may read."""
+        reads_all = not isinstance(self.method, RVSLMethod) or self.method.real_labels
+        return tuple(stream for stream in self.streams if reads_all or stream == "synthetic")
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        method = self.method
+        if method.kind != "supervised" and self.setting.name != "all":
+            raise ValueError(f"setting={self.setting.name} is for the compared methods; leave it out for {method.name}")
+        triplets = isinstance(method, RVSLMethod) or any("triplet" in term.loss for term in method.losses.values())
+        if triplets and self.batch.images_per_vehicle < 2:
+            raise ValueError(f"{method.name} mines triplets, so batch.images_per_vehicle must be 2 or more")
+        return self
 
 
 class Evaluate(Settings):
@@ -183,4 +255,15 @@ class AssembleFVRID(Settings):
     index: UserPath
     veriwild: UserPath
     vehicle1m: UserPath
+    output_dir: UserPath
+
+
+class Report(Settings):
+    runs: UserPath
+    output_dir: UserPath
+
+
+class Dashboard(Settings):
+    entity: str
+    project: str
     output_dir: UserPath

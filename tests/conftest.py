@@ -32,6 +32,7 @@ def manifest(tmp_path_factory):
         ("train", 3, ["rendered"]),
         ("val", 3, ["real_hazy"]),
         ("test", 4, ["real_hazy", "synthetic", "real_clear"]),
+        ("unlabelled", 2, ["real_hazy"]),
     ]
     draw_demo(folder, groups)
     return folder / "manifest.csv"

@@ -5,13 +5,14 @@ import runpy
 import sys
 from unittest import mock
 
-import hydra
 import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
 
-from rvsl.cli import parse_settings
+from rvsl.config import compose
+from rvsl.data.sources import read_table
+from rvsl.runs.preparation import build, checked_table
 from rvsl.settings import Train
 
 TINY = [
@@ -46,8 +47,7 @@ def failure(name, *overrides):
 
 
 def train_settings(*overrides):
-    with hydra.initialize_config_module("rvsl.conf", version_base="1.3"):
-        return parse_settings(hydra.compose("train", list(overrides)), Train)
+    return compose("train", Train, *overrides)
 
 
 def metrics(folder):
@@ -55,7 +55,7 @@ def metrics(folder):
 
 
 def weights(folder, name="last"):
-    return torch.load(folder / "checkpoints" / f"{name}.ckpt", weights_only=True)["state_dict"]
+    return torch.load(folder / "checkpoints" / f"{name}.ckpt", "cpu", weights_only=True)["state_dict"]
 
 
 def same_weights(first, second):
@@ -72,27 +72,23 @@ def edited(manifest, folder, edit):
     return folder / "edited.csv"
 
 
-def batches(data, steps, rank=0, world_size=1):
+def batches(data, steps):
     """What a data module feeds the model at these steps."""
-    from rvsl.data.datasets import TrainingRows
-    from rvsl.data.samplers import CombinedSampler
-
-    rows = TrainingRows(data.streams, data.seed, rank)
-    sampler = CombinedSampler(data.samplers, data.schedule, steps, rank, world_size)
-    return [data.render(rows[index], rank) for index in sampler]
+    return [data.render(part) for parts in data.loader(steps, torch.device("cpu")) for part in parts]
 
 
 def built(*overrides):
     """The model and the data module of a run."""
-    from rvsl.runs.training import build, checked_table
-
     settings = train_settings(*overrides)
-    return build(settings, checked_table(settings))
+    return build(settings, checked_table(settings, read_table(settings.data)))
+
+
+def trained(folder, *overrides):
+    assert command("train", *overrides, f"output_dir={folder}") == (0, "")
+    return folder
 
 
 def table_of(*overrides):
-    from rvsl.data.sources import read_table
-
     return read_table(train_settings(*overrides).data)
 
 
@@ -106,3 +102,9 @@ def make_tree(root, files):
         else:
             path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
     return root
+
+
+def read_step(folder):
+    """The step of a run's last checkpoint; 0 while it has none."""
+    last = folder / "checkpoints/last.ckpt"
+    return torch.load(io.BytesIO(last.read_bytes()), "cpu", weights_only=True)["rvsl"]["step"] if last.exists() else 0

@@ -2,31 +2,31 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rvsl.schedule import Schedule, discriminator_rate, generator_rate
+from rvsl.schedule import Schedule, discriminator_rate, learning_rate
 from rvsl.settings import STREAMS
 from tests.helpers import train_settings
 
-JOINT, STAGED = (train_settings(f"schedule={name}").schedule for name in ("joint", "staged"))
+JOINT, STAGED = train_settings().schedule, train_settings("schedule=staged").schedule
 
 
 def test_the_default_adds_both_real_streams_after_a_third():
-    schedule = Schedule(JOINT, 6, STREAMS, 1)
-    assert [schedule.streams_at(step) for step in range(6)] == [("synthetic",)] * 2 + [STREAMS] * 4
+    schedule = Schedule(JOINT, 6, 1)
+    assert [schedule.streams_at(step, STREAMS) for step in range(6)] == [("synthetic",)] * 2 + [STREAMS] * 4
     assert schedule.progress(3) == 0.5
 
 
 def test_the_staged_schedule_restarts_the_rate_in_each_stage():
-    schedule = Schedule(STAGED, 6, STREAMS, 1)
-    assert [schedule.streams_at(step)[1:] for step in (1, 2, 4)] == [(), ("real_clear",), ("real_hazy",)]
+    schedule = Schedule(STAGED, 6, 1)
+    assert [schedule.streams_at(step, STREAMS)[1:] for step in (1, 2, 4)] == [(), ("real_clear",), ("real_hazy",)]
     assert [schedule.progress(step) for step in range(6)] == [0, 0.5] * 3
 
 
-@given(st.integers(1, 200), st.integers(1, 20))
-def test_rounds_cover_each_step_once(steps, validations):
-    schedule = Schedule(STAGED, steps, STREAMS, validations)
-    rounds = [schedule.round_steps(index) for index in range(schedule.rounds)]
+@given(st.integers(1, 200), st.integers(1, 20), st.integers(0, 50))
+def test_rounds_cover_each_remaining_step_once(steps, validations, start):
+    schedule = Schedule(STAGED, steps, validations)
+    rounds = schedule.rounds(start)
     assert all(rounds)
-    assert [step for steps in rounds for step in steps] == list(range(steps))
+    assert [step for steps in rounds for step in steps] == list(range(start, steps))
     assert all(0 <= schedule.progress(step) < 1 for step in range(steps))
 
 
@@ -34,9 +34,9 @@ def test_rounds_cover_each_step_once(steps, validations):
     ("epoch", "share"), [(0, 0.01), (5, 0.505), (10, 1), (19, 1), (20, 0.6), (30, 0.36), (45, 0.216), (60, 0.1296)]
 )
 def test_the_released_rate(epoch, share):
-    assert generator_rate(epoch / 200, 0.05, "stepwise") == pytest.approx(share)
+    assert learning_rate(epoch / 200, train_settings("scale=paper").optimizer) == pytest.approx(share)
 
 
 def test_cosine_and_discriminator_rates():
-    assert generator_rate(0.55, 0.1, "cosine") == pytest.approx(0.5)
+    assert learning_rate(0.55, train_settings().optimizer) == pytest.approx(0.5)
     assert [discriminator_rate(progress) for progress in (0, 0.5, 0.75)] == [1, 1, 0.5]

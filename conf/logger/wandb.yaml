@@ -1,5 +1,5 @@
-# Also send the config and the curves to Weights & Biases.
-_target_: pytorch_lightning.loggers.WandbLogger
+# Also send the config, curves, scores and the report's pictures to Weights & Biases. Keys are WandbLogger's.
 project: rvsl
 entity: null
-name: null
+name: null  # by default the run's folder
+group: null  # by default the sweep's folder

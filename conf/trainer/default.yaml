@@ -1,5 +1,7 @@
 accelerator: auto  # auto, cpu or cuda
-devices: 1
+devices: 1  # per node
 num_nodes: 1
 precision: auto  # bf16-mixed where the hardware has it, else 32-true
+activation_checkpointing: false  # less memory for more time
+checkpoint_minutes: 10  # last.ckpt is also written after each validation
 enable_progress_bar: true

@@ -10,16 +10,15 @@ from torch import Tensor
 from rvsl.settings import Augmentation
 
 
-def reframe(images: Tensor, settings: Augmentation, rng: np.random.Generator) -> Tensor:
-    """Zoom, crop and flip (B, C, H, W); all channels of an image move together."""
+def reframe(images: Tensor, settings: Augmentation, rng: np.random.Generator) -> tuple[Tensor, np.ndarray]:
+    """Zoom, shift and flip (B, C, H, W); all channels of an image move together. Also says which were flipped."""
     count = len(images)
-    scale = 1 / rng.uniform(1, settings.zoom, count)
+    scale, flipped = 1 / rng.uniform(1, settings.zoom, count), rng.random(count) < settings.flip
     theta = np.zeros((count, 2, 3))
-    theta[:, 0, 0] = np.where(rng.random(count) < settings.flip, -scale, scale)
-    theta[:, 1, 1] = scale
-    theta[:, :, 2] = rng.uniform(-1, 1, (count, 2)) * (1 - scale[:, None])
+    theta[:, 0, 0], theta[:, 1, 1] = np.where(flipped, -scale, scale), scale
+    theta[:, :, 2] = rng.uniform(-1, 1, (count, 2)) * (1 - scale[:, None] + 2 * settings.shift)
     grid = F.affine_grid(images.new_tensor(theta), list(images.shape), align_corners=False)
-    return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    return F.grid_sample(images, grid, padding_mode="border", align_corners=False), flipped
 
 
 def degrade(images: Tensor, settings: Augmentation, rng: np.random.Generator) -> Tensor:
@@ -33,6 +32,9 @@ def degrade(images: Tensor, settings: Augmentation, rng: np.random.Generator) ->
     def per_colour(values: np.ndarray) -> Tensor:
         return images.new_tensor(np.tile(values, channels // 3))[..., None, None]
 
+    if settings.contrast:
+        contrast = images.new_tensor(1 + settings.contrast * rng.uniform(-1, 1, (count, 1, 1, 1)))
+        images = 0.5 + contrast * (images - 0.5)
     brightness = 1 + settings.brightness * rng.uniform(-1, 1, (count, 1))
     images = (images * per_colour(brightness * (1 + settings.colour_cast * rng.uniform(-1, 1, (count, 3))))).clamp(0, 1)
 

@@ -101,6 +101,18 @@ def batch_problems(table: pd.DataFrame, batch: BatchShape, labelled_streams: Col
     return problems
 
 
+def pool_problems(table: pd.DataFrame, batch: BatchShape, labelled_streams: Collection[Stream]) -> list[str]:
+    """The same for a compared method, which draws its batches from all of its streams together."""
+    training = table[(table.split == "train") & table.domain.isin(labelled_streams)]
+    vehicles, needed = len(set(training.vehicle_id) - {""}), batch.vehicles if batch.images_per_vehicle > 1 else 2
+    if vehicles >= needed:
+        return []
+    return [
+        f"Too few identities: a batch takes {needed} vehicles, and {vehicles} are left for training in "
+        f"{' and '.join(labelled_streams)} after validation and test. Add vehicles or lower batch.vehicles."
+    ]
+
+
 def _has_other_camera(query: pd.DataFrame, gallery: pd.DataFrame) -> bool:
     cameras = gallery.groupby("vehicle_id").camera_id.agg(["first", "nunique"]).loc[query.vehicle_id]
     own = query.camera_id.to_numpy()

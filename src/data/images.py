@@ -63,6 +63,17 @@ def load_depth(path: str | os.PathLike, size: tuple[int, int]) -> Tensor:
     return torch.from_numpy(np.array(Image.fromarray(depth).resize(size, Image.Resampling.BICUBIC))).clamp(0, 1)[None]
 
 
+def load_mask(path: str | os.PathLike, size: int) -> np.ndarray:
+    """A view mask stretched to a square: (size, size), uint8, from 0 (background) to 4."""
+    with open_image(path) as image:
+        mask = np.asarray(ImageOps.exif_transpose(image).resize((size, size), Image.Resampling.NEAREST))
+    if mask.ndim != 2 or mask.max() > 4:
+        raise UserError(
+            f"{path} is not a view mask; give one channel with 0 background, 1 front, 2 back, 3 roof, 4 side"
+        )
+    return mask.astype(np.uint8)
+
+
 def load_pixels(source: ImageSource, size: int) -> np.ndarray:
     """An image stretched to a square: (size, size, 3), uint8."""
     return np.asarray(load_rgb(source).resize((size, size), Image.Resampling.BILINEAR))

@@ -1,13 +1,11 @@
 """Which rows each step trains on. Every batch is a function of seed, step and rank alone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from torch.utils.data import Sampler
-
-from rvsl.schedule import Schedule
-from rvsl.settings import Stream
 
 
 def seeded(*keys: int | str) -> np.random.Generator:
@@ -22,9 +20,11 @@ class GroupSampler:
     A group with fewer than K rows repeats them, as does a set with fewer than P groups.
     """
 
-    def __init__(self, groups: np.ndarray, per_batch: int, rows_per_group: int, seed: tuple[int | str, ...]) -> None:
-        self.rows = groups.argsort(kind="stable")
-        _, self.starts, self.counts = np.unique(groups[self.rows], return_index=True, return_counts=True)
+    def __init__(self, groups: pd.Series, per_batch: int, rows_per_group: int, seed: tuple[int | str, ...]) -> None:
+        """`groups` gives the group of each row number in its index."""
+        groups = groups.sort_values(kind="stable")
+        self.rows = groups.index.to_numpy()
+        _, self.starts, self.counts = np.unique(groups, return_index=True, return_counts=True)
         self.per_batch, self.rows_per_group, self.seed = per_batch, rows_per_group, seed
         self.batches_per_pass = max(1, len(self.counts) // per_batch)
         self._shuffled: tuple[int, np.ndarray] | None = None
@@ -39,27 +39,27 @@ class GroupSampler:
         return self.rows[(self.starts[groups, None] + picks).ravel()]
 
 
-class StepRows(NamedTuple):
+class BatchRows(NamedTuple):
     step: int
-    rows: dict[Stream, np.ndarray]
+    lane: int  # which of the step's batches, over all ranks and accumulation
+    rows: dict[str, np.ndarray]
 
 
-class CombinedSampler(Sampler[StepRows]):
-    """Interleave the streams: one batch of each that the step needs. Ranks take consecutive batches."""
+class CombinedSampler(Sampler[list[BatchRows]]):
+    """Interleave the streams: for each step, this rank's batches of every stream that the step needs."""
 
     def __init__(
-        self, samplers: Mapping[Stream, GroupSampler], schedule: Schedule, steps: range, rank: int, world_size: int
+        self, samplers_at: Callable[[int], Mapping[str, GroupSampler]], steps: range, own_lanes: range, lanes: int
     ) -> None:
-        self.samplers, self.schedule, self.steps = samplers, schedule, steps
-        self.rank, self.world_size = rank, world_size
+        self.samplers_at, self.steps, self.own_lanes, self.lanes = samplers_at, steps, own_lanes, lanes
 
     def __len__(self) -> int:
         return len(self.steps)
 
-    def __iter__(self) -> Iterator[StepRows]:
+    def __iter__(self) -> Iterator[list[BatchRows]]:
         for step in self.steps:
-            active = self.schedule.streams_at(step)
-            # Each real stream is the other's reference for the discriminator, so they load together.
-            needed = active if active == ("synthetic",) else self.schedule.streams
-            position = step * self.world_size + self.rank
-            yield StepRows(step, {stream: self.samplers[stream].batch(position) for stream in needed})
+            samplers = self.samplers_at(step).items()
+            yield [
+                BatchRows(step, lane, {name: sampler.batch(step * self.lanes + lane) for name, sampler in samplers})
+                for lane in self.own_lanes
+            ]

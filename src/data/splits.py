@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from rvsl.data.table import SIDES, parts
+from rvsl.data.table import HAZY, SIDES, parts
 from rvsl.settings import Data, Stream
 
 
@@ -27,9 +27,11 @@ def draw_test(table: pd.DataFrame, data: Data) -> pd.DataFrame:
     return _draw_sides(table.assign(split=split), data)
 
 
-def draw_validation(table: pd.DataFrame, data: Data, labelled_streams: Collection[Stream]) -> pd.DataFrame:
-    """Hold training vehicles out if no hazy validation rows are shipped. Only `labelled_streams`' labels are read."""
-    if table.domain[parts(table) == "val"].isin(["real_hazy", "synthetic"]).any():
+def draw_validation(
+    table: pd.DataFrame, data: Data, labelled_streams: Collection[Stream], usable: Collection[Stream] = HAZY
+) -> pd.DataFrame:
+    """Hold vehicles of `labelled_streams` out of training, unless a `usable` domain ships validation rows."""
+    if table.domain[parts(table) == "val"].isin(usable).any():
         return table
     training = (table.split == "train") & table.domain.isin(labelled_streams) & (table.vehicle_id != "")
     for domain in ("synthetic", "real_hazy", "real_clear"):

@@ -1,11 +1,13 @@
 """The table that describes every data set: one row per image, all cells text, "" where unknown."""
 
+import hashlib
 import logging
+import os
 
 import pandas as pd
 
 from rvsl.errors import UserError, some_of
-from rvsl.settings import Domain
+from rvsl.settings import Domain, Stream
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +17,9 @@ COLUMNS = ["path", "vehicle_id", "camera_id", "domain", "split", *PATH_COLUMNS[1
 # Each evaluation part's query and gallery splits. A row may also name the part alone, and have its side drawn.
 SIDES = {"val": ("val_query", "val_gallery"), "test": ("query", "gallery")}
 PART_OF_SPLIT = {"train": "train"} | {split: part for part, sides in SIDES.items() for split in (part, *sides)}
+
+HAZY: tuple[Stream, ...] = ("real_hazy", "synthetic")  # domains that are seen in haze
+CLEAR: tuple[Stream, ...] = ("synthetic", "real_clear")  # domains whose files are clear
 
 
 def make_table(rows: pd.DataFrame) -> pd.DataFrame:
@@ -53,6 +58,21 @@ def evaluation_rows(table: pd.DataFrame, part: str) -> dict[str, pd.DataFrame]:
     rows = rows.assign(is_query=rows.split == SIDES[part][0])
     by_domain = {domain: rows[rows.domain == domain] for domain in ("real_hazy", "synthetic", "real_clear", "rendered")}
     return {domain: rows for domain, rows in by_domain.items() if len(rows)}
+
+
+def fingerprint(table: pd.DataFrame) -> str:
+    """Name a data set by its files' names and lengths, its labels and its test split, wherever it lies."""
+    files = table[PATH_COLUMNS].map(_file_identity)
+    labels = table.drop(columns=PATH_COLUMNS).assign(split=table.split.where(parts(table) == "test", ""))
+    rows = pd.util.hash_pandas_object(files.join(labels), index=False)
+    return hashlib.sha256(rows.sort_values().to_numpy().tobytes()).hexdigest()[:12]
+
+
+def _file_identity(path: str) -> str:
+    try:
+        return path and f"{os.path.basename(path)} {os.path.getsize(path)}"  # noqa: PTH119, PTH202
+    except (OSError, ValueError):  # The check before a run reports it.
+        return path
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:

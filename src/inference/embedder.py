@@ -4,67 +4,91 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 
-from rvsl.checkpoint import Header, load_descriptor
-from rvsl.data.datasets import inference_batch_size
+from rvsl.checkpoint import Header
+from rvsl.data.datasets import Decoded, ImageRows, inference_batch_size
 from rvsl.data.images import ImageSource, load_pixels, stack_pixels
-from rvsl.hardware import pick_device, usable_cores, uses_bfloat16
+from rvsl.data.module import class_numbers
+from rvsl.errors import UserError
+from rvsl.hardware import usable_cores
+from rvsl.inference.model import Model
+from rvsl.nets.base import Network
+from rvsl.settings import Haze
 
 
-class Embedder:
-    """Embed vehicle crops, so that the Euclidean distance between two is small when they show one vehicle.
+class Embedder(Model):
+    """Embed vehicle crops, so that the distance between two is small when they show one vehicle.
 
     Example:
         embed = Embedder.load("best.ckpt")
         vectors = embed(["a.jpg", "b.jpg"])
+
+    Attributes:
+        distances: None where the Euclidean distance ranks. For VOC-ReID and PVEN, their own: pass it to `rvsl.score`.
     """
 
-    def __init__(self, network: nn.Module, header: Header, device: torch.device, bfloat16: bool) -> None:
-        self.network = network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.header, self.device, self.bfloat16 = header, device, bfloat16
+    def __init__(self, network: Network, header: Header, device: str | torch.device, precision: str) -> None:
+        if header.network == "mprnet":
+            raise UserError(
+                "This checkpoint is a dehazer, and gives no embeddings. Use that of a run with setting=dehaze."
+            )
+        super().__init__(network, header, device, precision)
+        self.distances = network.distances
 
-    @classmethod
-    def load(cls, checkpoint: str | os.PathLike, device: str | torch.device = "auto", precision: str = "auto") -> Self:
-        """Load a run's checkpoint. It needs no config, data or download.
+    def __call__(
+        self,
+        images: ImageSource | Iterable[ImageSource],
+        cameras: Iterable[Any] | None = None,
+        views: Iterable[Any] | None = None,
+    ) -> Tensor:
+        """Embed paths, PIL images or RGB arrays (uint8, or floats in [0, 1]): float32 (N, D), on the CPU.
 
-        Args:
-            device: "auto" takes a GPU if there is one.
-            precision: "bf16-mixed", "32-true", or "auto" for bfloat16 where the hardware has it.
+        Only TransReID reads `cameras` and `views`, one label per image. Any that it did not train on count as unknown.
         """
-        header, network = load_descriptor(Path(checkpoint).expanduser())
-        chosen = pick_device(device)
-        return cls(network, header, chosen, uses_bfloat16(precision, chosen))
-
-    def __call__(self, images: ImageSource | Iterable[ImageSource]) -> Tensor:
-        """Embed paths, PIL images or RGB arrays (uint8, or floats in [0, 1]): float32 (N, D), on the CPU."""
         is_array = isinstance(images, np.ndarray | Tensor)
         single = images.ndim < 4 if is_array else isinstance(images, str | os.PathLike | Image.Image)  # type: ignore[union-attr]
         remaining: Iterator[Any] = iter([images] if single else images)  # type: ignore[arg-type]
-        size = self.header.image_size
+        labels = [
+            None if given is None else iter(given.tolist() if hasattr(given, "tolist") else given)
+            for given in (cameras, views)
+        ]
+        size, vectors = self.header.image_size, []
         count = inference_batch_size(size, self.device)
-        vectors = []
         with ThreadPoolExecutor(min(16, usable_cores())) as pool:
             # The next batch is decoded while the network runs, and no more than that is held.
             decoding = [pool.submit(load_pixels, image, size) for image in islice(remaining, count)]
             while decoding:
                 pixels = stack_pixels([job.result() for job in decoding])
                 decoding = [pool.submit(load_pixels, image, size) for image in islice(remaining, count)]
-                vectors.append(self.embed_batch(pixels.to(self.device) / 255).cpu())
-        return (
-            torch.cat(vectors)
-            if vectors
-            else self.embed_batch(torch.zeros(1, 3, size, size, device=self.device)).cpu()[:0]
+                side = [[""] * len(pixels) if given is None else list(islice(given, len(pixels))) for given in labels]
+                vectors.append(self.embed_batch(pixels.to(self.device) / 255, *side).cpu())
+        if not vectors:
+            return self([np.zeros((1, 1), np.uint8)])[:0]
+        return torch.cat(vectors)
+
+    def embed_batch(self, images: Tensor, cameras: list[Any], views: list[Any]) -> Tensor:
+        """Embed (B, 3, H, W) in [0, 1], already on the device and at the checkpoint's size."""
+        if not len(cameras) == len(views) == len(images):
+            raise UserError("There are fewer cameras or views than images. Give one for each image.")
+        if not self.network.takes_cameras:
+            return self.run(images)
+        labels = ((cameras, self.header.cameras), (views, self.header.views))
+        return self.run(
+            images, *(class_numbers(pd.Series(map(str, given)), known).to(self.device) for given, known in labels)
         )
 
-    @torch.no_grad()
-    def embed_batch(self, images: Tensor) -> Tensor:
-        """Embed (B, 3, H, W) in [0, 1], already on the device and at the checkpoint's size."""
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            return self.network(images).float()
+    def embed_rows(self, rows: pd.DataFrame, haze: Haze, workers: int | None = None) -> Tensor:
+        """Embed rows of the table, synthetic ones in their fixed haze."""
+
+        def embed(batch: Decoded) -> Tensor:
+            own = rows.iloc[batch.rows.tolist()]
+            return self.embed_batch(batch.as_seen(), own.camera_id.tolist(), own.view.tolist())
+
+        return self.map_rows(embed, ImageRows(rows, self.header.image_size, haze), workers)

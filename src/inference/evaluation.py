@@ -1,56 +1,51 @@
-"""Scoring an embedder on a table's test rows, under the data set's protocol."""
+"""Scoring a network on rows of the table, under the data set's protocol."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from lightning_fabric.utilities import move_data_to_device
 from torch import Tensor
+from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
 
-from rvsl.data.datasets import ImageRows
+from rvsl.data.datasets import Decoded, ImageRows
 from rvsl.data.samplers import seeded
 from rvsl.data.splits import draw_queries
-from rvsl.data.table import evaluation_rows
+from rvsl.data.table import CLEAR, parts
 from rvsl.inference.embedder import Embedder
-from rvsl.progress import progress_bar
+from rvsl.inference.model import Model
 from rvsl.retrieval.ranking import UNKNOWN, Labelled
 from rvsl.retrieval.scoring import label_codes, score_queries
-from rvsl.settings import Data, Haze, Protocol
+from rvsl.settings import Data, Haze
 
 CMC_RANKS = 20
 
 
-class DomainResult(NamedTuple):
+class Retrieval(NamedTuple):
     scores: dict[str, float]
     cmc: list[float]
-    images: ImageRows
+    rows: pd.DataFrame
     embedded: Labelled
-    is_query: Tensor
 
 
-def label_rows(rows: pd.DataFrame, protocol: Protocol) -> tuple[Tensor, Tensor]:
-    """Vehicle and camera codes. Where the protocol keeps same-camera matches, every camera counts as unknown."""
+def score_retrieval(
+    embedder: Embedder, rows: pd.DataFrame, data: Data, haze: Haze, workers: int | None = None
+) -> Retrieval:
+    """Score one domain's queries and gallery, as `evaluation_rows` gives them."""
+    protocol, device = data.protocol, embedder.device
     cameras = label_codes(rows.camera_id)
-    return label_codes(rows.vehicle_id), cameras if protocol.same_camera == "dropped" else cameras.fill_(UNKNOWN)
-
-
-def evaluate(embedder: Embedder, table: pd.DataFrame, data: Data, haze: Haze) -> dict[str, DomainResult]:
-    """Score each domain that has test rows by itself."""
-    results = {}
-    for domain, rows in evaluation_rows(table, "test").items():
-        images = ImageRows(rows, embedder.header.image_size, haze)
-        batches = progress_bar(images.in_order(embedder.device), f"Embedding {domain}")
-        vectors = [embedder.embed_batch(move_data_to_device(batch, embedder.device).as_seen()) for batch in batches]
-        labels = (codes.to(embedder.device) for codes in label_rows(rows, data.protocol))
-        embedded = Labelled(torch.cat(vectors), *labels)
-        draws = [torch.tensor(is_query, device=embedder.device) for is_query in trial_queries(rows, data)]
-        trials = [score_queries(embedded.take(q), embedded.take(~q), data.protocol.average_precision) for q in draws]
-        means = pd.DataFrame([trial.summary() for trial in trials]).mean()
-        scores = {name: round(mean) if name.startswith("queries") else mean for name, mean in means.items()}
-        cmc = np.mean([trial.cmc(CMC_RANKS) for trial in trials], axis=0).tolist()
-        results[domain] = DomainResult(scores, cmc, images, embedded, draws[0])
-    return results
+    if protocol.same_camera == "kept":
+        cameras.fill_(UNKNOWN)
+    columns = embedder.embed_rows(rows, haze, workers), label_codes(rows.vehicle_id), cameras
+    embedded = Labelled(*(column.to(device) for column in columns))
+    draws = [torch.tensor(is_query, device=device) for is_query in trial_queries(rows, data)]
+    trials = [
+        score_queries(embedded.take(q), embedded.take(~q), protocol.average_precision, embedder.distances)
+        for q in draws
+    ]
+    means = pd.DataFrame([trial.summary() for trial in trials]).mean()
+    scores = {name: round(mean) if name.startswith("queries") else mean for name, mean in means.items()}
+    return Retrieval(scores, np.mean([trial.cmc(CMC_RANKS) for trial in trials], axis=0).tolist(), rows, embedded)
 
 
 def trial_queries(rows: pd.DataFrame, data: Data) -> list[np.ndarray]:
@@ -61,3 +56,23 @@ def trial_queries(rows: pd.DataFrame, data: Data) -> list[np.ndarray]:
         for trial in range(1, protocol.trials)
     ]
     return [rows.is_query.to_numpy(), *redraws]
+
+
+def restoration_rows(table: pd.DataFrame, part: str) -> pd.DataFrame:
+    """The clear images of "val" or "test", each to be seen in fixed synthetic haze."""
+    return table[(parts(table) == part) & table.domain.isin(CLEAR)].drop_duplicates("path").assign(hazed=True)
+
+
+def score_restoration(dehazer: Model, rows: pd.DataFrame, haze: Haze, workers: int | None = None) -> dict[str, float]:
+    """The mean PSNR and SSIM of the dehazed images and, for scale, of the hazy ones."""
+
+    def compare(batch: Decoded) -> Tensor:
+        clear, hazy, columns = batch.images(), batch.as_seen(), []
+        for images in (dehazer.run(hazy), hazy):
+            psnr = peak_signal_noise_ratio(images, clear, data_range=1.0, reduction="none", dim=(1, 2, 3))
+            ssim = structural_similarity_index_measure(images, clear, data_range=1.0, reduction="none")
+            columns += [psnr.clamp(max=100).reshape(-1), torch.as_tensor(ssim).reshape(-1)]
+        return torch.stack(columns, dim=1)
+
+    means = dehazer.map_rows(compare, ImageRows(rows, dehazer.header.image_size, haze), workers).mean(dim=0)
+    return dict(zip(("psnr", "ssim", "hazy_psnr", "hazy_ssim"), means.tolist(), strict=True))

@@ -3,29 +3,26 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
-import pytorch_lightning as pl
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rvsl.checkpoint import Header
-from rvsl.data.datasets import Decoded
-from rvsl.data.module import Batch
+from rvsl.data.streams import Batch, Key, StreamsDataModule
 from rvsl.losses.adversarial import discriminator_loss, generator_loss
 from rvsl.losses.identity import identity_loss
 from rvsl.losses.priors import colinear_loss, dark_channel_loss, midc_loss, total_variation_loss
 from rvsl.losses.triplet import triplet_loss
-from rvsl.methods.optimisation import set_rate, stop_if_not_finite
+from rvsl.methods.base import Method, Terms
+from rvsl.nets.base import classifier
 from rvsl.nets.discriminator import PatchDiscriminator
 from rvsl.nets.image_decoder import ImageDecoder
 from rvsl.nets.rvsl import Embedded, RVSLDescriptor
-from rvsl.schedule import Schedule, discriminator_rate, generator_rate
-from rvsl.settings import Method, Optimizer, Stream, Trunk, Weather
+from rvsl.schedule import discriminator_rate
+from rvsl.settings import RVSLMethod, Stream, Train, Weather
 
-Key = tuple[Stream, Weather]
-Terms = dict[str, Tensor]
 OTHER: dict[Weather, Weather] = {"clear": "hazy", "hazy": "clear"}
 
 
@@ -38,38 +35,39 @@ class Pass(NamedTuple):
     after_neck: Tensor  # g
 
 
-class RVSL(pl.LightningModule):
-    def __init__(
-        self,
-        method: Method,
-        trunk: Trunk,
-        optimizer: Optimizer,
-        schedule: Schedule,
-        image_size: int,
-        vehicles: list[str],
-    ) -> None:
-        super().__init__()
-        self.automatic_optimization = False
-        self.method, self.optimizer_settings, self.schedule = method, optimizer, schedule
-        arguments: dict[str, Any] = {
-            "trunk": trunk.name,
-            "blocks": trunk.blocks,
-            "last_stride": trunk.last_stride,
-            "encoder_blocks": method.encoder_blocks,
-        }
-        self.header = Header(
-            method=method.name, network="rvsl", arguments=arguments, image_size=image_size, vehicles=vehicles, step=0
-        )
+class RVSL(Method):
+    descriptor: RVSLDescriptor  # E_H and D_ReID
 
-        self.descriptor = RVSLDescriptor(**arguments, weights=trunk.weights)  # E_H and D_ReID
+    def __init__(self, settings: Train, method: RVSLMethod, data: StreamsDataModule) -> None:
+        missing = " or ".join(stream.replace("_", " ") for stream in method.streams if stream not in data.present)
+        header = Header(
+            method=method.name + (f", no {missing} images" if missing else ""),
+            network="rvsl",
+            arguments={"encoder_blocks": method.encoder_blocks},
+            trunk=settings.trunk,
+            image_size=settings.image_size,
+            vehicles=data.vehicles,
+        )
+        super().__init__(settings, data.schedule, header)
+        self.method = method
         self.clear_encoder = deepcopy(self.descriptor.hazy_encoder)  # E_C
-        decoder_shape = self.clear_encoder, method.decoder_width, method.decoder == "figure"
+        decoder_shape = self.clear_encoder, self.descriptor.doublings, method.decoder_width, method.decoder == "figure"
         self.hazy_decoder = ImageDecoder(*decoder_shape)  # D_H
         self.clear_decoder = ImageDecoder(*decoder_shape)  # D_C
-        self.classifier = nn.Linear(self.descriptor.reid_decoder.channels, len(vehicles), bias=False)
-        nn.init.normal_(self.classifier.weight, std=0.001)
+        self.classifier = classifier(self.descriptor.reid_decoder.channels, len(data.vehicles))
         self.discriminators = nn.ModuleDict({f"of_{weather}": PatchDiscriminator() for weather in OTHER})
         self.to(memory_format=torch.channels_last)
+
+    def terms(self, batch: Batch) -> Terms:
+        """The generators' and the discriminators' terms. They share no gradient, so one backward pass serves both."""
+        self.discriminators.requires_grad_(False)
+        terms, fakes = self.generator_terms(batch)
+        self.discriminators.requires_grad_(True)
+        return terms | self.discriminator_terms(batch, fakes)
+
+    def weight(self, name: str) -> float:
+        group, _, term = name.partition("/")
+        return 1 if group == "discriminator" else self.method.weights[term]
 
     # The three streams
 
@@ -108,7 +106,7 @@ class RVSL(pl.LightningModule):
 
     def generator_terms(self, batch: Batch) -> tuple[Terms, dict[Weather, Tensor]]:
         """Every term of the step, named "stream/term", and the images rendered from real ones, by their weather."""
-        streams = self.schedule.streams_at(batch.step)
+        streams = batch.active
         passes = self.translate({key: images for key, images in batch.images.items() if key[0] in streams})
         twins: dict[Key, Tensor] = {
             (stream, OTHER[weather]): passes[stream, weather].rendered
@@ -172,65 +170,22 @@ class RVSL(pl.LightningModule):
         return {key: Pass(images[key], *outputs) for key, *outputs in zip(keys, rendered, z, g, strict=True)}
 
     @torch.no_grad()
-    def panels(self, images: Mapping[Key, Tensor]) -> dict[Key, tuple[Tensor, Tensor, Tensor]]:
-        """Each batch of images as (input, rendered in the other weather, cycled back)."""
+    def panel(self, key: Key, images: Tensor) -> dict[str, Tensor]:
+        """Images beside their rendering in the other weather, and its rendering back."""
+        back = key[0], OTHER[key[1]]
         with _as_at_inference(self):
-            there = self.translate(images)
-            back = self.translate(
-                {(stream, OTHER[weather]): there[stream, weather].rendered for stream, weather in there}
-            )
-        return {
-            (stream, weather): (first.images, first.rendered, back[stream, OTHER[weather]].rendered)
-            for (stream, weather), first in there.items()
-        }
+            rendered = self.translate({key: images})[key].rendered
+            return {"input": images, "rendered": rendered, "cycled": self.translate({back: rendered})[back].rendered}
 
-    # Lightning's hooks
+    # Optimisation
 
-    def training_step(self, batch: Batch) -> Tensor:
-        generators, discriminators = cast(list[torch.optim.Optimizer], self.optimizers())
-        progress, settings = self.schedule.progress(batch.step), self.optimizer_settings
-        set_rate(generators, generator_rate(progress, settings.warmup, settings.decay))
-        set_rate(discriminators, discriminator_rate(progress))
-
-        self.discriminators.requires_grad_(False)
-        terms, fakes = self.generator_terms(batch)
-        weights = {name: self.method.weights[name.partition("/")[2]] for name in terms}
-        loss = torch.stack([weight * terms[name] for name, weight in weights.items() if weight]).sum()
-        self.manual_backward(loss)
-        self.discriminators.requires_grad_(True)
-        if judged := self.discriminator_terms(batch, fakes):
-            self.manual_backward(torch.stack(list(judged.values())).sum())
-
-        values = stop_if_not_finite(terms | judged | {"loss": loss}, batch.step)
-        for optimizer in (generators, discriminators):
-            optimizer.step()
-            optimizer.zero_grad()
-        self.header.step = batch.step + 1
-        self.log_dict(values | {"lr": generators.param_groups[0]["lr"]}, batch_size=1)
-        return loss.detach()
-
-    def validation_step(self, batch: Decoded) -> Tensor:
-        return self(batch.as_seen())
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.descriptor(images)
-
-    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
-        settings = self.optimizer_settings
-        pretrained = nn.ModuleList([self.descriptor, self.clear_encoder])
-        new = nn.ModuleList([self.hazy_decoder, self.clear_decoder, self.classifier])
-        groups = [
-            {"params": pretrained.parameters(), "peak_lr": settings.lr},
-            {"params": new.parameters(), "peak_lr": settings.lr * settings.new_layer_factor},
-        ]
+    def make_optimizers(self) -> list[torch.optim.Optimizer]:
+        generators = nn.ModuleList(network for network in self.children() if network is not self.discriminators)
         judges = {"params": self.discriminators.parameters(), "peak_lr": self.method.discriminator_lr}
-        return [
-            torch.optim.Adam(groups, weight_decay=settings.weight_decay, fused=True),
-            torch.optim.Adam([judges], betas=(0.5, 0.999), fused=True),
-        ]
+        return [self.main_optimizer(generators), torch.optim.Adam([judges], betas=(0.5, 0.999), fused=True)]
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["rvsl"] = self.header.model_dump()
+    def rates(self, step: int) -> list[float]:
+        return [*super().rates(step), discriminator_rate(self.schedule.progress(step))]
 
 
 def _real_side(batch: Batch, weather: Weather) -> Tensor | None:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from rvsl.nets.base import conv_bn_relu
 from rvsl.nets.rvsl import Encoded, Encoder
 
 
@@ -13,14 +14,13 @@ class ImageDecoder(nn.Module):
     adds two convolutions after it.
     """
 
-    def __init__(self, encoder: Encoder, width: int, full_resolution_convs: bool) -> None:
+    def __init__(self, encoder: Encoder, doublings: int, width: int, full_resolution_convs: bool) -> None:
         super().__init__()
-        doublings = encoder.stride.bit_length() - 2
         inputs = [encoder.channels] + [width] * (doublings - 1)
         self.to_skip = nn.Sequential(*(_upsample(channels, width, width) for channels in inputs))
         self.to_image = _upsample(width + encoder.skip_channels, width, width if full_resolution_convs else 3)
         if full_resolution_convs:
-            self.to_image.extend([_conv_bn_relu(width, width), nn.Conv2d(width, 3, 3, padding=1)])
+            self.to_image.extend([conv_bn_relu(width, width), nn.Conv2d(width, 3, 3, padding=1)])
 
     def forward(self, encoded: Encoded) -> Tensor:
         joined = torch.cat([self.to_skip(encoded.features), encoded.skip], dim=1)
@@ -29,11 +29,5 @@ class ImageDecoder(nn.Module):
 
 def _upsample(inputs: int, width: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(
-        _conv_bn_relu(inputs, width), _conv_bn_relu(width, width), nn.ConvTranspose2d(width, outputs, 2, stride=2)
-    )
-
-
-def _conv_bn_relu(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)
+        conv_bn_relu(inputs, width), conv_bn_relu(width, width), nn.ConvTranspose2d(width, outputs, 2, stride=2)
     )

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import torch
-from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
-from rvsl.nets.trunk import block_channels, load_resnet, residual_stages
+from rvsl.nets.base import Blueprint, Network, average_pool, bn_neck
+from rvsl.nets.trunk import Pretrained, resnet_blocks
 
 
 class Encoded(NamedTuple):
@@ -20,51 +19,45 @@ class Embedded(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """E_C or E_H: the first `blocks` blocks of a ResNet, where conv1 is block 1. Takes RGB in [0, 1]."""
+    """E_C or E_H: the first blocks of a ResNet. Takes RGB in [0, 1]."""
 
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, resnet: ResNet, blocks: int) -> None:
+    def __init__(self, stem: nn.Module, stages: list[nn.Module], channels: list[int]) -> None:
         super().__init__()
-        for statistic in ("mean", "std"):
-            values = resnet.pretrained_cfg[statistic]  # type: ignore[index]
-            self.register_buffer(statistic, torch.tensor(values).view(3, 1, 1))
-        self.stem = nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1)
-        self.stages = nn.Sequential(resnet.maxpool, *residual_stages(resnet)[: blocks - 1])
-        self.skip_channels = block_channels(resnet, 1)
-        self.channels = block_channels(resnet, blocks)
-        self.stride = 2 ** max(blocks, 2)
+        self.stem, self.stages = Pretrained(stem), Pretrained(*stages)
+        self.skip_channels, self.channels = channels[0], channels[-1]
 
     def forward(self, images: Tensor) -> Encoded:
-        skip = self.stem(((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
+        skip = self.stem(images)
         return Encoded(skip, self.stages(skip))
 
 
 class ReIDDecoder(nn.Module):
     """D_ReID: the ResNet's blocks after the encoder's, average pooling, and a BatchNorm with no shift."""
 
-    def __init__(self, resnet: ResNet, encoder_blocks: int, blocks: int) -> None:
+    def __init__(self, stages: list[nn.Module], channels: int) -> None:
         super().__init__()
-        self.stages = nn.Sequential(*residual_stages(resnet)[encoder_blocks - 1 : blocks - 1])
-        self.channels = block_channels(resnet, blocks)
-        self.neck = nn.BatchNorm1d(self.channels)
-        self.neck.bias.requires_grad_(False)
+        self.stages, self.neck, self.channels = Pretrained(*stages), bn_neck(channels), channels
 
     def forward(self, features: Tensor) -> Embedded:
-        # Embeddings stay float32 under autocast: bfloat16 would fill the rankings with ties.
-        pooled = self.stages(features).mean(dim=(2, 3), dtype=torch.float32)
+        pooled = average_pool(self.stages(features))
         return Embedded(pooled, self.neck(pooled))
 
 
-class RVSLDescriptor(nn.Module):
-    """All that inference runs, whatever the weather: E_H, then D_ReID. (B, 3, H, W) in [0, 1] -> g, (B, D)."""
+class RVSLDescriptor(Network):
+    """All that inference runs, whatever the weather: E_H, then D_ReID, giving g."""
 
-    def __init__(self, trunk: str, blocks: int, last_stride: int, encoder_blocks: int, weights: str = "random") -> None:
+    def __init__(self, blueprint: Blueprint, encoder_blocks: int) -> None:
         super().__init__()
-        resnet = load_resnet(trunk, weights, last_stride)
-        self.hazy_encoder = Encoder(resnet, encoder_blocks)
-        self.reid_decoder = ReIDDecoder(resnet, encoder_blocks, blocks)
+        trunk = blueprint.trunk
+        (stem, *stages), channels = resnet_blocks(trunk)
+        own, rest = stages[: encoder_blocks - 1], stages[encoder_blocks - 1 :]
+        if encoder_blocks == 1:  # The cut is after conv1's max-pool, which opens the next stage.
+            pool, *first_stage = rest[0].children()
+            own, rest[0] = [pool], nn.Sequential(*first_stage)
+        self.hazy_encoder = Encoder(stem, own, channels[:encoder_blocks])
+        self.reid_decoder = ReIDDecoder(rest, channels[-1])
+        # How often a decoder must double the features to reach the skip.
+        self.doublings = max(1, encoder_blocks - 1) - (encoder_blocks == trunk.blocks and trunk.last_stride == 1)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.reid_decoder(self.hazy_encoder(images).features).after_neck

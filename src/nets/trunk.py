@@ -1,39 +1,61 @@
-"""ResNets from timm, with their starting weights."""
+"""Trunks from timm, with their starting weights."""
 
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import timm
+import torch
 from timm.models.resnet import ResNet
-from torch import nn
+from torch import Tensor, nn
 
 from rvsl.errors import UserError
+from rvsl.settings import Trunk
+
+_FAMILIES = {"resnet": "ResNet, such as resnet18.tv_in1k", "vision_transformer": "ViT, such as vit_tiny_patch16_224"}
 
 
-def load_resnet(name: str, weights: str, last_stride: int) -> ResNet:
-    """Build a timm ResNet. `weights` is "imagenet", "random" or a file; a failure never falls back to another."""
-    if timm.models.split_model_name_tag(name)[0] not in timm.list_models(module="resnet"):
-        raise UserError(f"trunk.name={name} is not a timm ResNet. Try resnet18.tv_in1k or resnet50.tv_in1k.")
-    file = None if weights in ("imagenet", "random") else Path(weights).expanduser()
-    if file and not file.is_file():
-        raise UserError(f"trunk.weights: {file} does not exist. Give a weights file, 'imagenet' or 'random'.")
-    try:
-        resnet = timm.create_model(
-            name,
-            pretrained=weights != "random",
-            pretrained_cfg_overlay={"file": str(file)} if file else None,
-            num_classes=0,
-            output_stride=16 * last_stride,
-        )
-    except Exception as error:  # The hub, the unpickler and timm each raise types of their own.
-        cause = " ".join(str(error).split())[:200]
-        if file:
-            raise UserError(f"trunk.weights: {file} is not a state dict of {name} ({cause}).") from error
-        raise UserError(
-            f"Could not get the ImageNet weights of {name} ({cause}). Check the name and the connection, or fetch "
-            f"model.safetensors from https://huggingface.co/timm/{name} elsewhere and pass trunk.weights=FILE."
-        ) from error
-    assert isinstance(resnet, ResNet)
+class Normalise(nn.Module):
+    """RGB in [0, 1] -> what a pretrained trunk expects, channels-last."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        for statistic in ("mean", "std"):
+            self.register_buffer(statistic, torch.tensor(model.pretrained_cfg[statistic]).view(3, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
+
+class Pretrained(nn.Sequential):
+    """Consecutive blocks of a pretrained trunk. They learn at the base rate, and a phase may freeze the first ones."""
+
+
+class IBN(nn.Module):
+    """IBN-a (Pan et al., ECCV 2018), under the attribute names of its published weights."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.IN, self.BN = nn.InstanceNorm2d(channels // 2, affine=True), nn.BatchNorm2d(channels - channels // 2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        half = self.IN.num_features
+        return torch.cat([self.IN(features[:, :half]), self.BN(features[:, half:])], dim=1)
+
+
+def resnet_blocks(trunk: Trunk) -> tuple[Pretrained, list[int]]:
+    """conv1 (without its max-pool) and the stages after it, with the channels that leave each. Takes RGB in [0, 1]."""
+    resnet = load_resnet(trunk)
+    stem = nn.Sequential(Normalise(resnet), resnet.conv1, resnet.bn1, resnet.act1)
+    blocks = [stem, nn.Sequential(resnet.maxpool, *resnet.get_submodule("layer1").children())]
+    blocks += [cast(nn.Sequential, resnet.get_submodule(f"layer{number}")) for number in range(2, trunk.blocks)]
+    return Pretrained(*blocks), [cast(int, block["num_chs"]) for block in resnet.feature_info[: trunk.blocks]]
+
+
+def load_resnet(trunk: Trunk) -> ResNet:
+    resnet: ResNet = load_timm(trunk, "resnet", output_stride=2 ** (trunk.blocks - 1) * trunk.last_stride)
     # timm trades the stride for dilation; re-identification networks only remove it.
     for layer in resnet.modules():
         if isinstance(layer, nn.Conv2d) and layer.dilation != (1, 1):
@@ -41,11 +63,40 @@ def load_resnet(name: str, weights: str, last_stride: int) -> ResNet:
     return resnet
 
 
-def residual_stages(resnet: ResNet) -> list[nn.Module]:
-    """conv2_x to conv5_x."""
-    return [resnet.get_submodule(f"layer{number}") for number in (1, 2, 3, 4)]
+def load_timm(trunk: Trunk, family: str, **options: Any) -> Any:
+    """Build a trunk with the weights that it names. A failure never falls back to other weights."""
+    name = trunk.name
+    if timm.models.split_model_name_tag(name)[0] not in timm.list_models(module=family):
+        raise UserError(f"trunk.name={name} is not a timm {_FAMILIES[family]}, which this method needs.")
+    file = None if trunk.weights in ("imagenet", "random") else Path(trunk.weights).expanduser()
+    if file and not file.is_file():
+        raise UserError(f"trunk.weights: {file} does not exist. Give a weights file, 'imagenet' or 'random'.")
+    if trunk.ibn and (trunk.weights == "imagenet" or family != "resnet"):
+        raise UserError("trunk.ibn=true needs a ResNet and IBN-a weights, which timm lacks. Pass trunk.weights=FILE.")
+    try:
+        model = timm.create_model(
+            name,
+            pretrained=trunk.weights != "random" and not trunk.ibn,
+            pretrained_cfg_overlay={"file": str(file)} if file else None,
+            num_classes=0,
+            **options,
+        )
+        if trunk.ibn:
+            _make_ibn(model, file)
+    except Exception as error:  # The hub, the unpickler and timm each raise types of their own.
+        cause = " ".join(str(error).split())[:200]
+        if file:
+            raise UserError(f"trunk.weights: {file} is not a state dict of {name} ({cause}).") from error
+        raise UserError(
+            f"Could not get the pretrained weights of {name} ({cause}). Check the name and the connection, or fetch "
+            f"model.safetensors from https://huggingface.co/timm/{name} elsewhere and pass trunk.weights=FILE."
+        ) from error
+    return model
 
 
-def block_channels(resnet: ResNet, block: int) -> int:
-    """The channels after a block, where conv1 is block 1."""
-    return cast(int, resnet.feature_info[block - 1]["num_chs"])
+def _make_ibn(resnet: Any, file: Path | None) -> None:
+    for block in (*resnet.layer1, *resnet.layer2, *resnet.layer3):
+        block.bn1 = IBN(block.bn1.num_features)
+    if file:
+        weights = timm.models.load_state_dict(str(file), weights_only=True)
+        resnet.load_state_dict({name: value for name, value in weights.items() if not name.startswith("fc.")})

@@ -2,7 +2,9 @@
 
 import base64
 import io
+import textwrap
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -32,10 +34,31 @@ def line_plot(lines: Mapping[str, pd.Series], title: str, x_label: str, scale: s
     axes.set(title=title, xlabel=x_label)
     axes.set_yscale(scale, **({"linthresh": 0.01} if scale == "symlog" else {}))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return _plot_uri(figure)
+
+
+def dot_plot(scores: pd.DataFrame, title: str, references: Mapping[str, float]) -> str:
+    """Each method's mean and deviation on a line of its own, one colour per setting."""
+    methods = scores.groupby("method")["mean"].max().sort_values().index
+    figure = Figure(figsize=(5.2, 1.4 + 0.3 * len(methods)), layout="constrained")
+    axes = figure.subplots()
+    for index, (setting, rows) in enumerate(scores.groupby("setting")):
+        places = methods.get_indexer(rows.method) + (0.12 * (index - 2.5) if setting else 0)
+        style: dict[str, Any] = {"label": setting} if setting else {"color": "black"}
+        axes.errorbar(rows["mean"], places, xerr=rows["std"].fillna(0), fmt="o", markersize=4, **style)
+    for name, value in references.items():
+        axes.axvline(value, color="grey", linestyle="--", linewidth=1, label=name)
+    axes.set_yticks(range(len(methods)), [textwrap.fill(name, 28) for name in methods], fontsize=8, parse_math=False)
+    axes.set(title=title, xlabel="mAP")
+    return _plot_uri(figure)
+
+
+def _plot_uri(figure: Figure) -> str:
+    axes, buffer = figure.axes[0], io.BytesIO()
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=3, fontsize=8, frameon=False)
-    buffer = io.BytesIO()
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside lower center", ncols=3, fontsize=8, frameon=False)
     figure.savefig(buffer, format="svg", metadata={"Date": None})
     return _uri("image/svg+xml", buffer)
 

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from torch import Tensor
 
-from rvsl.files import atomic_write
-from rvsl.reporting.figures import line_plot, picture
+from rvsl.reporting.figures import line_plot
+from rvsl.reporting.pages import write_page
 
 _POINTS = 400  # Longer curves are averaged down to this many.
 
@@ -32,29 +31,27 @@ def write_report(
     cmc: Mapping[str, list[float]],
     strips: Mapping[str, list[list[Shown]]],
     history: pd.DataFrame | None = None,
-    panels: Mapping[str, Sequence[Tensor]] | None = None,
+    panels: Mapping[str, Mapping[str, Tensor]] | None = None,
 ) -> None:
     """Write one page that needs no other file.
 
     Args:
         strips: for each domain, queries followed by their nearest gallery images.
         history: the run's `metrics.csv`.
-        panels: for each heading, batches of input, rendered and cycled images.
+        panels: for each heading, named rows of images.
     """
     curves = {domain: pd.Series(shares, index=range(1, len(shares) + 1)) for domain, shares in cmc.items()}
-    pages = Environment(loader=PackageLoader("rvsl.reporting", "templates"), autoescape=True, undefined=StrictUndefined)
-    pages.filters["picture"] = picture
-    page = pages.get_template("run.html").render(
+    write_page(
+        file,
+        "run.html",
         title=title,
         notes=notes,
         metrics=metrics,
-        cmc=line_plot(curves, "CMC: queries with a match by each rank", "rank"),
+        cmc=line_plot(curves, "CMC: queries with a match by each rank", "rank") if curves else None,
         curves=[] if history is None else _training_curves(history),
         panels=panels or {},
         strips=strips,
     )
-    with atomic_write(file) as stream:
-        stream.write(page.encode(errors="replace"))
 
 
 def _training_curves(history: pd.DataFrame) -> list[str]:
@@ -63,7 +60,7 @@ def _training_curves(history: pd.DataFrame) -> list[str]:
         points = history[["step", column]].dropna().reset_index(drop=True)
         points = points.groupby(points.index * _POINTS // max(_POINTS, len(points))).mean()
         group, name = column.split("/")
-        groups.setdefault(group, {})[name] = pd.Series(points[column].to_numpy(), index=points.step + 1)
+        groups.setdefault(group, {})[name] = pd.Series(points[column].to_numpy(), index=points.step)
     return [
         line_plot(lines, "Validation", "step")
         if group == "val"

@@ -1,6 +1,6 @@
 """Where each query's matches stand in the gallery, found without sorting the gallery."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -8,6 +8,8 @@ from torch import Tensor
 
 CHUNK_PAIRS = 2**24  # query-gallery distances held at once; each costs about 12 bytes
 UNKNOWN = -1
+
+Distances = Callable[[Tensor, Tensor], Tensor]
 
 
 class Labelled(NamedTuple):
@@ -21,11 +23,11 @@ class Labelled(NamedTuple):
         return Labelled(*(values[rows] for values in self))
 
 
-def match_ranks(query: Labelled, gallery: Labelled) -> Iterator[Tensor]:
+def match_ranks(query: Labelled, gallery: Labelled, pairwise: Distances | None = None) -> Iterator[Tensor]:
     """Yield, for each chunk of queries, the 1-based ranks of their matches: (queries, M), ascending, padded with inf.
 
     A gallery image with the query's vehicle and camera is dropped. A wrong image that ties with a match ranks
-    before it, so the gallery's order never changes a score.
+    before it, so the gallery's order never changes a score. `pairwise` takes the place of the Euclidean distance.
     """
     by_vehicle = gallery.vehicles.argsort()
     sorted_vehicles = gallery.vehicles[by_vehicle]
@@ -34,8 +36,10 @@ def match_ranks(query: Labelled, gallery: Labelled) -> Iterator[Tensor]:
     for start in range(0, len(query.vehicles), size):
         chunk = query.take(slice(start, start + size))
         with torch.autocast(squared_norms.device.type, enabled=False):
-            # The squared distance less the query's own squared norm, which ranks the same.
-            distances = torch.addmm(squared_norms, chunk.embeddings, gallery.embeddings.T, alpha=-2)
+            if pairwise:
+                distances = pairwise(chunk.embeddings, gallery.embeddings)
+            else:  # The squared distance less the query's own squared norm, which ranks the same.
+                distances = torch.addmm(squared_norms, chunk.embeddings, gallery.embeddings.T, alpha=-2)
 
         first = torch.searchsorted(sorted_vehicles, chunk.vehicles)
         counts = (torch.searchsorted(sorted_vehicles, chunk.vehicles, right=True) - first) * (chunk.vehicles != UNKNOWN)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rvsl.errors import UserError
-from rvsl.retrieval.ranking import UNKNOWN, Labelled, match_ranks
+from rvsl.retrieval.ranking import UNKNOWN, Distances, Labelled, match_ranks
 from rvsl.settings import AveragePrecision
 
 
@@ -44,6 +44,7 @@ def score(
     gallery_cameras: Any = None,
     *,
     average_precision: AveragePrecision = "step",
+    distances: Distances | None = None,
 ) -> dict[str, float]:
     """Rank the gallery by Euclidean distance for each query, and score the rankings.
 
@@ -53,6 +54,7 @@ def score(
         query_cameras, gallery_cameras: if given, gallery images with the query's vehicle and camera are dropped.
         average_precision: "step" averages the precision at each match; "trapezoid" (VeRi-776) first averages
             each with the precision one rank earlier.
+        distances: another distance, as a function from (Q, D) and (G, D) to (Q, G). See `Embedder.distances`.
 
     Returns:
         `mAP`, `rank1`, `rank5`, `rank10` and `mINP` as fractions, over the queries that have a match;
@@ -71,11 +73,13 @@ def score(
     vehicles = _shared_codes("ids", query_ids, gallery_ids, sizes).to(gallery.device).split(sizes)
     cameras = _shared_codes("cameras", query_cameras, gallery_cameras, sizes).to(gallery.device).split(sizes)
     query_side = Labelled(query.to(gallery), vehicles[0], cameras[0])
-    return score_queries(query_side, Labelled(gallery, vehicles[1], cameras[1]), average_precision).summary()
+    return score_queries(query_side, Labelled(gallery, vehicles[1], cameras[1]), average_precision, distances).summary()
 
 
 @torch.no_grad()
-def score_queries(query: Labelled, gallery: Labelled, average_precision: AveragePrecision) -> QueryResults:
+def score_queries(
+    query: Labelled, gallery: Labelled, average_precision: AveragePrecision, distances: Distances | None = None
+) -> QueryResults:
     if average_precision not in get_args(AveragePrecision):
         raise UserError(f"average_precision is {average_precision!r}; choose 'step' or 'trapezoid'.")
     for name, side in (("query", query), ("gallery", gallery)):
@@ -83,7 +87,7 @@ def score_queries(query: Labelled, gallery: Labelled, average_precision: Average
         if len(broken):
             raise UserError(f"Row {int(broken[0])} of the {name} embeddings holds NaN or infinity; check the model.")
     chunks = []
-    for ranks in match_ranks(query, gallery):
+    for ranks in match_ranks(query, gallery, distances):
         ranks = ranks[ranks[:, 0].isfinite()]
         matches = ranks.isfinite().sum(dim=1)
         hits = torch.arange(1, ranks.shape[1] + 1, device=ranks.device)

@@ -1,17 +1,21 @@
 """A run's folder."""
 
+import hashlib
 import json
+import re
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from rvsl.errors import UserError
-from rvsl.files import atomic_write
-from rvsl.settings import Settings
+from rvsl.files import atomic_write, unwritable
+from rvsl.run_files import FORMAT_VERSION, recipe_of
+from rvsl.settings import Settings, Train
 
-FORMAT_VERSION = 1
 _OWN_FILES = (
     "config.yaml",
     "manifest.csv",
@@ -24,10 +28,26 @@ _OWN_FILES = (
 )
 
 
-def require_unused(folder: Path) -> None:
-    taken = [name for name in _OWN_FILES if (folder / name).exists()]
+def require_unused(folder: Path, own_files: tuple[str, ...] = _OWN_FILES) -> None:
+    taken = [name for name in own_files if (folder / name).exists()]
     if taken:
-        raise UserError(f"{folder} already holds {taken[0]}, and is never overwritten. Choose another output_dir.")
+        unfinished = (folder / "checkpoints").is_dir() and not (folder / "metrics.json").exists()
+        remedy = "Choose another output_dir" + (f", or continue that run with resume={folder}" if unfinished else ".")
+        raise UserError(f"{folder} already holds {taken[0]}, and is never overwritten. {remedy}")
+
+
+def lock(folder: Path) -> AbstractContextManager:
+    """Keep other processes out of the folder. The system lifts the lock when this one ends, however it ends."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout as error:
+        raise UserError(f"Another run is using {folder}. Wait for it, or choose another output_dir.") from error
+    except OSError as error:
+        raise unwritable(folder, error) from error
+    for leftover in (*folder.glob(".*.partial"), *folder.glob("checkpoints/.*.partial")):
+        leftover.unlink()
+    return held
 
 
 def holds(folder: Path, settings: Settings) -> bool:
@@ -37,10 +57,9 @@ def holds(folder: Path, settings: Settings) -> bool:
 
 
 def claim(folder: Path, settings: Settings) -> None:
-    """Write `config.yaml`. Of two runs aimed at one folder, only one can create it."""
+    """Write `config.yaml` into an unused folder, whose lock the caller holds."""
     require_unused(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "config.yaml").open("xb") as file:
+    with atomic_write(folder / "config.yaml") as file:
         file.write(_as_yaml(settings))
 
 
@@ -48,6 +67,18 @@ def finish(folder: Path, metrics: Mapping[str, Any]) -> None:
     """Write `metrics.json`, which marks the run as finished."""
     with atomic_write(folder / "metrics.json") as file:
         file.write(json.dumps({"format_version": FORMAT_VERSION, **metrics}, indent=2).encode() + b"\n")
+
+
+def run_key(settings: Train, data_fingerprint: str) -> str:
+    """Equal for two runs just when they have the same data, recipe and seed."""
+    identity = data_fingerprint, settings.seed, recipe_of(settings.model_dump(mode="json"))
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def run_name(settings: Train, key: str) -> str:
+    """The name of a run's folder within a sweep."""
+    setting = settings.setting.name if settings.method.kind == "supervised" else ""
+    return re.sub(r"\W+", "-", f"{settings.method.name} {setting} seed{settings.seed} {key}".lower())
 
 
 def _as_yaml(settings: Settings) -> bytes:

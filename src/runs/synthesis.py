@@ -51,8 +51,14 @@ def run_synthesis(settings: Synthesize) -> None:
     if any(Path(path).is_relative_to(output / "hazy") for path in rows.path):
         raise UserError(f"Source images lie in {output / 'hazy'}, where twins are written. Choose another output_dir.")
 
-    if not continuing:
-        folder.claim(output, settings)
+    with folder.lock(output):
+        if not continuing:
+            folder.claim(output, settings)
+        _write_all(rows, table, settings)
+
+
+def _write_all(rows: pd.DataFrame, table: pd.DataFrame, settings: Synthesize) -> None:
+    output = settings.output_dir
     jobs = [row for row in rows.itertuples() if not _is_current(row.hazy_path, row.path, row.depth_path)]
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # The images run side by side instead.

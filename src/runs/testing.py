@@ -1,94 +1,151 @@
 """Scoring a checkpoint on test rows: the end of `train`, and all of `evaluate`."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
+from pytorch_lightning.loggers import WandbLogger
 from torch import Tensor
 
+from rvsl.checkpoint import read_checkpoint
 from rvsl.data.checks import file_problems, leak_problems, match_problems
+from rvsl.data.datasets import ImageRows
 from rvsl.data.manifest import write_manifest
 from rvsl.data.sources import read_table
-from rvsl.data.table import parts, summary
+from rvsl.data.table import evaluation_rows, fingerprint, parts, summary
+from rvsl.distributed import on_first_rank
 from rvsl.errors import some_of, stop_on
 from rvsl.inference.embedder import Embedder
-from rvsl.inference.evaluation import DomainResult, evaluate
+from rvsl.inference.evaluation import Retrieval, restoration_rows, score_restoration, score_retrieval
+from rvsl.inference.model import Model
 from rvsl.reporting.run_report import Shown, write_report
 from rvsl.retrieval.ranking import UNKNOWN
-from rvsl.runs import folder
-from rvsl.settings import Evaluate, Train
+from rvsl.runs import folder, tracking
+from rvsl.runs.launch import launch
+from rvsl.settings import Evaluate, Haze, Train
 
 log = logging.getLogger(__name__)
 
+Panels = Mapping[str, Mapping[str, Tensor]]
 DEMO_NOTE = "This is the demo: drawn vehicles in simulated haze. Its scores show that training works, and nothing more."
 
 
 def run_evaluation(settings: Evaluate) -> None:
-    folder.require_unused(settings.output_dir)
-    embedder = Embedder.load(settings.checkpoint, settings.trainer.accelerator, settings.trainer.precision)
-    table = read_table(settings.data)
-    rows = table[parts(table) == "test"]
-    log.info(f"data={settings.data.name}\n{summary(rows).to_string(index=False)}")
-    problems = file_problems(rows) + leak_problems(table, ()) + match_problems(rows, "test", settings.data.protocol)
-    stop_on(problems, "The data")
-    notes = []
-    if seen := sorted(set(rows.vehicle_id) & set(embedder.header.vehicles)):
-        notes.append(
-            f"The checkpoint trained on vehicles with the ids of {len(seen):,} test vehicles ({some_of(seen)}). "
-            "If they are the same vehicles, these scores are too high."
+    launch(partial(_evaluate, settings), settings.trainer)
+
+
+def _evaluate(settings: Evaluate) -> None:
+    def prepare() -> pd.DataFrame:
+        folder.require_unused(settings.output_dir)
+        read_checkpoint(settings.checkpoint)
+        table = read_table(settings.data)
+        rows = table[parts(table) == "test"]
+        log.info(f"data={settings.data.name}\n{summary(rows).to_string(index=False)}")
+        stop_on(
+            file_problems(rows) + leak_problems(table, ()) + match_problems(rows, "test", settings.data.protocol),
+            "The data",
         )
-    folder.claim(settings.output_dir, settings)
-    write_manifest(rows, settings.output_dir / "manifest.csv")
-    score_and_report(embedder, rows, settings, notes)
+        stack.enter_context(folder.lock(settings.output_dir))
+        folder.claim(settings.output_dir, settings)
+        write_manifest(rows, settings.output_dir / "manifest.csv")
+        return table
+
+    with ExitStack() as stack:
+        score_and_report(settings.checkpoint, on_first_rank(prepare), settings, {})
 
 
 def score_and_report(
-    embedder: Embedder,
+    checkpoint: Path,
     table: pd.DataFrame,
     settings: Train | Evaluate,
-    notes: Sequence[str] = (),
-    validation: Mapping[str, Any] | None = None,
+    about: Mapping[str, Any],
     history: pd.DataFrame | None = None,
-    panels: Mapping[str, Sequence[Tensor]] | None = None,
+    panels: Panels | None = None,
+    logger: WandbLogger | None = None,
 ) -> None:
-    """Write `report.html`, then `metrics.json`, and print the scores."""
-    data, header = settings.data, embedder.header
-    results = evaluate(embedder, table, data, settings.haze)
-    metrics = {
-        "method": header.method,
-        "step": header.step,
-        **({"validation": validation} if validation else {}),
-        "test": {domain: result.scores for domain, result in results.items()},
-        "protocol": {"distance": "euclidean", **data.protocol.model_dump()},
-    }
-    notes = [*notes, *[DEMO_NOTE] * (data.name == "demo")]
-    report = settings.output_dir / "report.html"
-    cmc = {domain: result.cmc for domain, result in results.items()}
-    strips = {domain: _rank_strips(result) for domain, result in results.items()}
-    write_report(report, f"{header.method} on data={data.name}", notes, metrics, cmc, strips, history, panels)
-    folder.finish(settings.output_dir, metrics)
-    scores = pd.DataFrame.from_dict({domain: result.scores for domain, result in results.items()}, orient="index")
-    log.info("\n".join(["", "Test scores", scores.to_string(float_format="%.3f"), *notes, "", f"Report: {report}"]))
+    """Score on every rank. Rank 0 then writes `report.html` and, last of all, `metrics.json`."""
+    data, haze, header = settings.data, settings.haze, read_checkpoint(checkpoint).header
+    model = (Model if header.network == "mprnet" else Embedder).load(
+        checkpoint, settings.trainer.accelerator, settings.trainer.precision
+    )
+    results: dict[str, Retrieval] = {}
+    if isinstance(model, Embedder):
+        results = {
+            domain: score_retrieval(model, rows, data, haze) for domain, rows in evaluation_rows(table, "test").items()
+        }
+        scores = {domain: result.scores for domain, result in results.items()}
+    else:
+        clear = restoration_rows(table, "test")
+        scores = {"synthetic": score_restoration(model, clear, haze)} if len(clear) else {}
+        panels = _dehazing_panels(model, table, haze)
+
+    def write() -> None:
+        notes = [DEMO_NOTE] if data.name == "demo" else []
+        if seen := sorted(set(table.vehicle_id[parts(table) == "test"]) & set(header.vehicles) - {""}):
+            notes.append(
+                f"The checkpoint trained on vehicles with the ids of {len(seen):,} test vehicles ({some_of(seen)}). "
+                "If they are the same vehicles, these scores are too high."
+            )
+        metrics = {
+            "method": header.method,
+            "setting": header.setting,
+            "step": header.step,
+            **about,
+            "data": {"name": data.name, "fingerprint": fingerprint(table)},
+            "test": scores,
+            "protocol": {"distance": model.network.distance_name, **data.protocol.model_dump()},
+        }
+        cmc = {domain: result.cmc for domain, result in results.items()}
+        strips = {domain: _rank_strips(result, model, haze) for domain, result in results.items()}
+        report = settings.output_dir / "report.html"
+        write_report(report, f"{header.title} on data={data.name}", notes, metrics, cmc, strips, history, panels)
+        if logger:
+            tracking.log_results(logger, metrics, panels or {}, strips)
+        folder.finish(settings.output_dir, metrics)
+        shown = pd.DataFrame.from_dict(scores, orient="index").to_string(float_format="%.3f")
+        log.info("\n".join(["", f"Test scores of {header.title}", shown, *notes, "", f"Report: {report}"]))
+
+    on_first_rank(write)
 
 
-def _rank_strips(result: DomainResult, queries: int = 6, ranks: int = 10) -> list[list[Shown]]:
+def _rank_strips(result: Retrieval, model: Model, haze: Haze, queries: int = 6, ranks: int = 10) -> list[list[Shown]]:
     embeddings, vehicles, cameras = result.embedded
-    candidates = result.is_query.nonzero()[:, 0].tolist()
+    images = ImageRows(result.rows, model.header.image_size, haze)
+    is_query = torch.tensor(result.rows.is_query.to_numpy(), device=model.device)
+    candidates = is_query.nonzero()[:, 0].tolist()
+    measure = model.network.distances or partial(torch.cdist, compute_mode="donot_use_mm_for_euclid_dist")
     strips = []
     for query in candidates[:: max(1, len(candidates) // queries)][:queries]:
-        distances = torch.cdist(embeddings[query, None], embeddings, compute_mode="donot_use_mm_for_euclid_dist")[0]
+        distances = measure(embeddings[query, None], embeddings)[0]
         same = (vehicles == vehicles[query]) & (vehicles != UNKNOWN)
-        ranked = ~result.is_query & ~(same & (cameras == cameras[query]) & (cameras != UNKNOWN))
+        ranked = ~is_query & ~(same & (cameras == cameras[query]) & (cameras != UNKNOWN))
         order = distances.argsort()
         rows = [query, *order[ranked[order]][:ranks].tolist()]
-        images, names, ids = result.images[rows].as_seen(), result.images.paths, result.images.vehicles
         strips.append(
             [
-                Shown(image, Path(names[row]).name, ids[row], float(distances[row]), row != query and bool(same[row]))
-                for image, row in zip(images, rows, strict=True)
+                Shown(
+                    image,
+                    Path(images.paths[row]).name,
+                    images.vehicles[row],
+                    float(distances[row]),
+                    row != query and bool(same[row]),
+                )
+                for image, row in zip(images[rows].as_seen(), rows, strict=True)
             ]
         )
     return strips
+
+
+def _dehazing_panels(dehazer: Model, table: pd.DataFrame, haze: Haze, count: int = 10) -> Panels:
+    panels = {}
+    for domain, rows in evaluation_rows(table, "test").items():
+        rows = rows.iloc[:: max(1, len(rows) // count)].head(count).assign(hazed=domain != "real_hazy")
+        hazy = ImageRows(rows, dehazer.header.image_size, haze)[range(len(rows))].as_seen()
+        heading = domain if domain == "real_hazy" else f"{domain} in synthetic haze"
+        panels[heading] = {"input": hazy, "dehazed": dehazer.run(hazy.to(dehazer.device)).cpu()}
+    return panels

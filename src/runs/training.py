@@ -1,163 +1,117 @@
-"""A training run: check the data, fit, then test the best checkpoint."""
+"""A training run's life: find its folder, fit or resume, then test the best checkpoint."""
 
 import logging
-import warnings
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
-import pytorch_lightning as pl
-import torch
-from hydra.utils import instantiate
-from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
-from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
 
-from rvsl.callbacks.checkpoints import AtomicCheckpointIO, BestAndLast
-from rvsl.callbacks.progress import Progress
-from rvsl.callbacks.validation import ValidationScores
 from rvsl.checkpoint import read_checkpoint
-from rvsl.data.checks import batch_problems, file_problems, leak_problems, match_problems
-from rvsl.data.manifest import write_manifest
-from rvsl.data.module import StreamsDataModule
+from rvsl.data.manifest import read_manifest, write_manifest
 from rvsl.data.sources import read_table
-from rvsl.data.splits import draw_validation
-from rvsl.data.table import summary
-from rvsl.errors import stop_on
-from rvsl.hardware import pick_device, uses_bfloat16
-from rvsl.inference.embedder import Embedder
-from rvsl.methods.rvsl import RVSL, Key
-from rvsl.runs import folder
+from rvsl.data.streams import StreamsDataModule
+from rvsl.data.table import fingerprint
+from rvsl.distributed import on_first_rank, rank
+from rvsl.errors import UserError
+from rvsl.methods.base import Method
+from rvsl.methods.rvsl import RVSL
+from rvsl.run_files import read_run_file
+from rvsl.runs import dehazing, folder, tracking
+from rvsl.runs.fitting import fit
+from rvsl.runs.launch import launch
+from rvsl.runs.preparation import build, checked_table
 from rvsl.runs.testing import score_and_report
-from rvsl.schedule import Schedule
 from rvsl.settings import Train
 
 log = logging.getLogger(__name__)
 
 
 def run_training(settings: Train) -> None:
+    launch(partial(_train, settings), settings.trainer)
+
+
+def _train(settings: Train) -> None:
+    """One rank's share of a run. Rank 0 alone reads the data set and writes files."""
+    settings, table, key = on_first_rank(partial(_locate, settings))
     output = settings.output_dir
-    folder.require_unused(output)
-    device = pick_device(settings.trainer.accelerator)
-    table = checked_table(settings)
-    model, data = build(settings, table)
-    checkpoints = BestAndLast(output / "checkpoints")
-    trainer = _trainer(settings, data, device, checkpoints)
-
-    folder.claim(output, settings)
-    write_manifest(table, output / "manifest.csv")
-    other_scale = "quick" if settings.scale_name == "paper" else "paper"
-    log.info(
-        f"{settings.method.name} at scale={settings.scale_name} (the other is scale={other_scale}): "
-        f"{settings.trunk.name} at {settings.image_size} px for {data.schedule.steps:,} steps, "
-        f"on {device.type} in {trainer.precision}.\nValidating on {data.validation_domain}. Writing to {output}"
-    )
-    try:
-        for logger in trainer.loggers[1:]:
-            logger.log_hyperparams(settings.model_dump(mode="json"))
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*(many workers|is not empty|GPU available but|LeafSpec)")
-            trainer.fit(model, datamodule=data)
-    finally:
-        for logger in trainer.loggers:
-            if isinstance(logger, WandbLogger):  # Left open, the run would swallow the next job of a sweep.
-                logger.experiment.finish()
-
-    model.load_state_dict(read_checkpoint(checkpoints.best)[1])
-    score_and_report(
-        Embedder.load(checkpoints.best, device, settings.trainer.precision),
-        table,
-        settings,
-        validation={"domain": data.validation_domain, "mAP": checkpoints.best_score},
-        history=pd.read_csv(output / "metrics.csv"),
-        panels=_panels(model, data),
-    )
-    log.info(f"Checkpoint: {checkpoints.best}")
+    if table is None:
+        log.info(f"{output} is finished already.")
+        return
+    if settings.setting.dehaze:
+        clear, dehazer = (_prerequisite(needed, table) for needed in dehazing.prerequisites(settings))
+    else:
+        model, data = build(settings, table)
+    with ExitStack() as stack:
+        on_first_rank(partial(_open, settings, table, stack))
+        logger = stack.enter_context(tracking.logger_for(settings)) if rank() == 0 else None
+        about: dict[str, Any] = {"seed": settings.seed, "key": key}
+        history, panels = None, None
+        if settings.setting.dehaze:
+            on_first_rank(partial(dehazing.combine, clear, dehazer, output))
+        else:
+            about |= {
+                "steps": data.schedule.steps,
+                "validation": fit(model, data, table, logger, bool(settings.resume)),
+            }
+            history, panels = on_first_rank(lambda: (pd.read_csv(output / "metrics.csv"), _panels(model, data)))
+        best = output / "checkpoints" / "best.ckpt"
+        score_and_report(best, table, settings, about, history, panels, logger)
+    log.info(f"Checkpoint: {best}")
 
 
-def checked_table(settings: Train) -> pd.DataFrame:
-    """Read and split the data, print its counts, and stop on all of its problems at once."""
-    labelled, protocol = settings.method.labelled_streams, settings.data.protocol
-    table = draw_validation(read_table(settings.data), settings.data, labelled)
-    log.info(f"data={settings.data.name}\n{summary(table).to_string(index=False)}")
-    problems = [
-        *file_problems(table),
-        *leak_problems(table, labelled),
-        *batch_problems(table, settings.batch, labelled),
-        *match_problems(table, "val", protocol),
-        *match_problems(table, "test", protocol),
-    ]
-    stop_on(problems, "The data")
-    return table
+def _locate(settings: Train) -> tuple[Train, pd.DataFrame | None, str]:
+    """Settle the run's folder and whether it resumes. Returns no table if the run has finished."""
+    saved = settings.output_dir / "manifest.csv"
+    if not settings.resume and not settings.sweep:
+        folder.require_unused(settings.output_dir)
+    if settings.resume and (settings.output_dir / "metrics.json").exists():
+        return settings, None, ""
+    table = read_manifest(saved) if settings.resume and saved.exists() else read_table(settings.data)
+    key = folder.run_key(settings, fingerprint(table))
+    if settings.sweep and not settings.resume:
+        output = settings.output_dir / folder.run_name(settings, key)
+        settings = settings.model_copy(
+            update={"output_dir": output, "resume": output if (output / "config.yaml").exists() else None}
+        )
+        if (output / "metrics.json").exists():
+            return settings, None, key
+    return settings, checked_table(settings, table), key
 
 
-def build(settings: Train, table: pd.DataFrame) -> tuple[RVSL, StreamsDataModule]:
-    method, batch = settings.method, settings.batch
-    images = table.domain[table.split == "train"].value_counts()
-    streams = [stream for stream in method.streams if stream in images]
-    for stream in method.streams:
-        if stream not in images:
-            log.info(f"The data has no {stream} training images, so that stream is left out.")
-    # An epoch is one pass over the synthetic images; `epochs` is the length of one learning-rate cycle.
-    epoch = max(1, int(images.get("synthetic", images.max())) // (batch.vehicles * batch.images_per_vehicle))
-    cycles = len(settings.schedule.phases) if settings.schedule.restart_learning_rate else 1
-    schedule = Schedule(
-        settings.schedule, settings.steps or settings.epochs * cycles * epoch, streams, settings.validations
-    )
-    data = StreamsDataModule(
-        table,
-        schedule,
-        method.labelled_streams,
-        settings.image_size,
-        batch,
-        settings.augmentation,
-        settings.haze,
-        settings.seed,
-        settings.workers,
-    )
-    torch.manual_seed(settings.seed)
-    return RVSL(method, settings.trunk, settings.optimizer, schedule, settings.image_size, data.vehicles), data
+def _open(settings: Train, table: pd.DataFrame, stack: ExitStack) -> None:
+    stack.enter_context(folder.lock(settings.output_dir))
+    if not settings.resume:
+        folder.claim(settings.output_dir, settings)
+    write_manifest(table, settings.output_dir / "manifest.csv")
 
 
-def _trainer(settings: Train, data: StreamsDataModule, device: torch.device, checkpoints: BestAndLast) -> pl.Trainer:
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    schedule = data.schedule
-    loggers: list[Logger] = [CSVLogger(settings.output_dir, name="", version="")]
-    if settings.logger:
-        loggers.append(instantiate(settings.logger, save_dir=str(settings.output_dir), _convert_="all"))
-    return pl.Trainer(
-        accelerator=device.type,
-        devices=settings.trainer.devices,
-        precision="bf16-mixed" if uses_bfloat16(settings.trainer.precision, device) else "32-true",
-        benchmark=True,
-        max_epochs=schedule.rounds,
-        reload_dataloaders_every_n_epochs=1,
-        use_distributed_sampler=False,
-        num_sanity_val_steps=0,
-        logger=loggers,
-        log_every_n_steps=max(1, min(50, schedule.steps // 1000, len(schedule.round_steps(0)))),
-        callbacks=[
-            ValidationScores(data.validation_rows, settings.data.protocol),
-            Progress(schedule.steps, settings.trainer.enable_progress_bar),
-            checkpoints,
-        ],
-        plugins=[AtomicCheckpointIO(), LightningEnvironment()],
-        enable_progress_bar=False,
-        enable_model_summary=False,
-    )
+def _prerequisite(settings: Train, table: pd.DataFrame) -> Path:
+    """The best checkpoint of the run beside ours that has these settings, which is trained now if there is none."""
+    key = on_first_rank(lambda: folder.run_key(settings, fingerprint(table)))
+    found = on_first_rank(partial(_finished_run, settings.output_dir, key))
+    if found:
+        log.info(f"Reusing {found}")
+    else:
+        _train(settings)
+    return (found or settings.output_dir / folder.run_name(settings, key)) / "checkpoints" / "best.ckpt"
 
 
-def _panels(model: RVSL, data: StreamsDataModule, count: int = 10) -> dict[str, tuple[Tensor, ...]]:
-    """Evenly spaced training images of each stream, without augmentation."""
-    images: dict[Key, Tensor] = {}
-    for stream, rows in data.streams.items():
-        decoded = rows[np.unique(np.linspace(0, len(rows) - 1, count).astype(int)).tolist()]
-        if stream != "real_hazy":
-            images[stream, "clear"] = decoded.images()
-        if stream != "real_clear":
-            images[stream, "hazy"] = decoded.as_seen()
-    return {
-        f"{stream}: from {weather}": panel
-        for (stream, weather), batch in images.items()
-        for panel in model.panels({(stream, weather): batch.to(model.device)}).values()
-    }
+def _finished_run(parent: Path, key: str) -> Path | None:
+    for file in sorted(parent.glob("*/metrics.json")):
+        try:
+            if read_run_file(file).get("key") == key and (file.parent / "checkpoints" / "best.ckpt").is_file():
+                return file.parent
+        except (UserError, OSError):  # somebody else's folder
+            continue
+    return None
+
+
+def _panels(model: Method, data: object) -> dict[str, dict[str, Tensor]]:
+    """What the best checkpoint's decoders render."""
+    if not (isinstance(model, RVSL) and isinstance(data, StreamsDataModule)):
+        return {}
+    model.cpu().load_state_dict(read_checkpoint(model.settings.output_dir / "checkpoints" / "best.ckpt").weights)
+    return {f"{key[0]}: from {key[1]}": model.panel(key, images) for key, images in data.samples(10).items()}

@@ -2,15 +2,27 @@ import re
 import subprocess
 import sys
 from importlib.resources import files
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 import torch
 
 from rvsl.data.sources import PUBLIC_READERS
-from tests.helpers import batches, built, command, edited, failure, metrics, same_weights, train_settings, weights
+from tests.helpers import (
+    batches,
+    built,
+    command,
+    edited,
+    failure,
+    metrics,
+    same_weights,
+    train_settings,
+    trained,
+    weights,
+)
 
-GROUPS = ("data", "scale", "schedule", "experiment", "method", "logger", "trainer", "haze")
+GROUPS = ("data", "scale", "schedule", "experiment", "method", "logger", "trainer", "haze", "setting")
 OPTIONS = [
     f"{group}={file.relative_to(files('rvsl.conf') / group).with_suffix('')}"
     for group in GROUPS
@@ -18,20 +30,18 @@ OPTIONS = [
 ]
 
 
-def trained(folder, *overrides):
-    assert command("train", *overrides, f"output_dir={folder}") == (0, "")
-    return folder
-
-
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_config_composes(option):
     paper = option == "scale=paper" or option.removeprefix("data=") in PUBLIC_READERS
-    assert train_settings(option, "data.root=anywhere").scale_name == ("paper" if paper else "quick")
-    assert train_settings(option, "data.root=anywhere", "scale=quick").scale_name == "quick"
+    overrides = option, "data.root=anywhere", *["method=baseline"] * option.startswith("setting")
+    assert train_settings(*overrides).scale_name == ("paper" if paper else "quick")
+    if not option.startswith("scale"):
+        assert train_settings(*overrides, "scale=quick").image_size == 64
+        assert train_settings(*overrides, "scale=paper").image_size >= 256
 
 
 def test_a_run_leaves_its_files(run):
-    names = {str(path.relative_to(run)) for path in run.rglob("*.*")}
+    names = {str(path.relative_to(run)) for path in run.rglob("[!.]*.*")}
     checkpoints = {"checkpoints/best.ckpt", "checkpoints/last.ckpt"}
     assert names == {"config.yaml", "manifest.csv", "metrics.csv", "metrics.json", "report.html", *checkpoints}
     assert set(metrics(run)["test"]) == {"real_hazy", "synthetic", "real_clear"}
@@ -65,11 +75,11 @@ def test_the_best_checkpoint_is_chosen_on_validation_alone(tiny, tmp_path, monke
     """Released fault 5: it was chosen on the test split."""
     scores, sizes = iter([0.2, 0.9, 0.4]), []
 
-    def fake_score(query, gallery, *args, **kwargs):
-        sizes.append(len(query) + len(gallery))
-        return {"mAP": next(scores), "rank1": 0.0}
+    def fake_scores(embedder, rows, *args):
+        sizes.append(len(rows))
+        return SimpleNamespace(scores={"mAP": next(scores), "rank1": 0.0})
 
-    monkeypatch.setattr("rvsl.retrieval.metric.score", fake_score)
+    monkeypatch.setattr("rvsl.runs.fitting.score_retrieval", fake_scores)
     trained(tmp_path, *tiny, "validations=3")
     assert sizes == [12] * 3  # the 3 validation vehicles; the test split has 4
     assert metrics(tmp_path)["step"] == 2
@@ -80,7 +90,7 @@ def test_last_holds_all_that_training_needs_to_go_on(run):
     """Released fault 7: nothing was kept to resume from."""
     last = torch.load(run / "checkpoints/last.ckpt", weights_only=True)
     assert last["rvsl"]["step"] == 3
-    assert [int(state["state"][0]["step"]) for state in last["optimizer_states"]] == [3, 2]
+    assert [int(state["state"][0]["step"]) for state in last["resume"]["optimizers"]] == [3, 2]
 
 
 def test_every_network_trains_and_the_classifier_outlives_the_stages(tiny, tmp_path):
@@ -90,7 +100,7 @@ def test_every_network_trains_and_the_classifier_outlives_the_stages(tiny, tmp_p
     last = torch.load(trained(tmp_path, *overrides) / "checkpoints/last.ckpt", "cpu", weights_only=True)
     for name in ("classifier.weight", *(name for name in start if name.endswith((".0.0.weight", "layers.0.weight")))):
         assert 0 < (last["state_dict"][name] - start[name]).abs().max() < 0.01, name
-    assert {int(state["step"]) for state in last["optimizer_states"][0]["state"].values()} == {3}
+    assert {int(state["step"]) for state in last["resume"]["optimizers"][0]["state"].values()} == {3}
     assert not last["state_dict"]["descriptor.reid_decoder.neck.bias"].any()
 
 
@@ -123,6 +133,7 @@ def test_a_nan_names_its_term_and_finishes_nothing(tiny, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("override", "cause"),
     [
+        ("setting=haze", "for the compared methods"),
         ("stpes=3", "Unknown key 'stpes'. Did you mean 'steps'?"),
         ("method.weights.tripplet=0", "Did you mean 'method.weights.triplet'?"),
         ("+stpes=3", "stpes=3"),
@@ -163,7 +174,7 @@ def test_users_text_stays_text(tiny, manifest, tmp_path):
     assert pd.read_csv(folder / "manifest.csv").vehicle_id.str.startswith("'=1+<script>").all()
 
 
-@pytest.mark.parametrize("name", ["train", "evaluate", "synthesize", "assemble_fvrid"])
+@pytest.mark.parametrize("name", ["train", "evaluate", "synthesize", "assemble_fvrid", "report", "dashboard"])
 def test_help_has_examples_and_does_not_wait_for_torch(name):
     result = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", f"src.{name}", "--help"], capture_output=True, text=True, check=True

@@ -13,7 +13,7 @@ def test_all_problems_are_listed_together(tiny, manifest, tmp_path, capsys):
     def spoil(rows):
         rows.loc[[0, 1], "path"] = [str(tmp_path / "gone.jpg"), str(tmp_path / "text.jpg")]
         rows.loc[2, "hazy_path"] = str(tmp_path / "small.jpg")
-        rows.loc[3, "vehicle_id"] = rows.vehicle_id.iloc[-1]
+        rows.loc[3, "vehicle_id"] = "0023"
         rows.loc[rows.split == "test", "camera_id"] = "gate"
 
     message = failure("train", *tiny, f"data.root={edited(manifest, tmp_path, spoil)}", f"output_dir={tmp_path}/run")
@@ -26,7 +26,7 @@ def test_all_problems_are_listed_together(tiny, manifest, tmp_path, capsys):
         "data.protocol.same_camera=kept",
     ):
         assert cause in message
-    assert ["real_hazy", "train", "3", "12", "4"] in [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["real_hazy", "train", "3", "20", "4"] in [line.split() for line in capsys.readouterr().out.splitlines()]
     assert not (tmp_path / "run").exists()
 
 

@@ -43,10 +43,7 @@ def step_of(*overrides, step=2):
 
 def test_each_term_sends_gradient_to_just_its_networks(tiny):
     model, batch = step_of(*tiny, "method.triplet_margin=100")
-    model.discriminators.requires_grad_(False)  # as in `training_step`
-    terms, fakes = model.generator_terms(batch)
-    model.discriminators.requires_grad_(True)
-    terms |= model.discriminator_terms(batch, fakes)
+    terms = model.terms(batch)
     reached = {}
     for name, term in terms.items():
         model.zero_grad()

@@ -23,6 +23,7 @@ GROUPS = [
     ("train", 30, ["rendered"]),
     ("val", 50, ["real_hazy"]),
     ("test", 70, ["real_hazy", "synthetic", "real_clear"]),
+    ("unlabelled", 20, ["real_hazy"]),  # training images for DMT to mine
 ]
 
 
@@ -67,5 +68,6 @@ def draw_demo(folder: Path, groups: list[tuple[str, int, list[str]]]) -> None:
                 to_image(photo.depth).save(folder / row["depth_path"], compress_level=1)
                 Image.fromarray(photo.mask).save(folder / row["mask_path"], compress_level=1)
                 labels = {"vehicle_id": f"{number:04d}", "camera_id": f"c{camera_number}", "view": photo.view}
-                rows.append(row | labels | {"domain": domain, "split": part})
+                labels |= {"vehicle_id": "", "split": "train"} if part == "unlabelled" else {"split": part}
+                rows.append(row | labels | {"domain": domain})
     write_manifest(pd.DataFrame(rows), folder / "manifest.csv")

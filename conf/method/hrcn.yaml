@@ -1,0 +1,16 @@
+# @package _global_
+# HRCN's recipe for VeRi-776. The trunk is frozen during the warm-up.
+defaults: [/method_defaults, _self_]
+
+method:
+  name: HRCN
+  network: hrcn
+  losses:
+    identity: {loss: identity, output: logits, smoothing: 0.1}
+    triplet: {loss: triplet, output: embedding}
+
+epochs: 80
+batch: {vehicles: 12}
+optimizer: {name: sgd, lr: 0.01, warmup: 0.25, decay: cosine}
+schedule:
+  phases: [{share: 1, freeze: 5}, {share: 3}]

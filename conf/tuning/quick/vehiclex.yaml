@@ -1,0 +1,1 @@
+batch: {vehicles: 32, images_per_vehicle: 1}

@@ -1,0 +1,7 @@
+"""Save the dashboard to a Weights & Biases project."""
+
+from rvsl.cli import run_command
+from rvsl.settings import Dashboard
+
+if __name__ == "__main__":
+    run_command("dashboard", Dashboard, "rvsl.runs.workspace.run_dashboard")

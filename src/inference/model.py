@@ -1,0 +1,56 @@
+"""A checkpoint's network, ready to run."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+import torch
+from lightning_fabric.utilities import move_data_to_device
+from torch import Tensor
+
+from rvsl.checkpoint import Header, load_network
+from rvsl.data.datasets import Decoded, ImageRows, batch_loader, inference_batch_size
+from rvsl.distributed import gather, rank, world_size
+from rvsl.hardware import pick_device, uses_bfloat16
+from rvsl.nets.base import Network
+from rvsl.progress import progress_bar
+
+
+class Model:
+    def __init__(self, network: Network, header: Header, device: str | torch.device, precision: str) -> None:
+        self.header, self.device = header, pick_device(device)
+        self.bfloat16 = uses_bfloat16(precision, self.device)
+        self.network: Network = network.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @classmethod
+    def load(cls, checkpoint: str | os.PathLike, device: str | torch.device = "auto", precision: str = "auto") -> Self:
+        """Load a run's checkpoint. It needs no config, data or download.
+
+        Args:
+            device: "auto" takes a GPU if there is one.
+            precision: "bf16-mixed", "32-true", or "auto" for bfloat16 where the hardware has it.
+        """
+        header, network = load_network(Path(checkpoint).expanduser())
+        return cls(network, header, device, precision)
+
+    @torch.no_grad()
+    def run(self, *inputs: Tensor) -> Tensor:
+        """The network's float32 output for inputs that are on its device."""
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+            return self.network(*inputs).float()
+
+    def map_rows(self, function: Callable[[Decoded], Tensor], rows: ImageRows, workers: int | None) -> Tensor:
+        """Apply `function` to each row exactly once, and return the results in order on every rank.
+
+        Ranks share out whole batches, the same ones as a single process would run.
+        """
+        size = inference_batch_size(rows.size, self.device)
+        batches = [range(start, min(start + size, len(rows))) for start in range(0, len(rows), size)]
+        loader = batch_loader(rows, batches[rank() :: world_size()], self.device, workers)
+        own = [
+            function(move_data_to_device(batch, self.device)).cpu()
+            for batch in progress_bar(loader, "Scoring", delay=5)
+        ]
+        results = gather(own)
+        return torch.cat([results[index % world_size()][index // world_size()] for index in range(len(batches))])

@@ -1,0 +1,23 @@
+"""The BNNeck baseline (Luo et al., CVPR Workshops 2019), which is also DMT's network."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from rvsl.nets.base import Blueprint, Examples, Network, Outputs, average_pool, bn_neck, classifier
+from rvsl.nets.trunk import resnet_blocks
+
+
+class Baseline(Network):
+    def __init__(self, blueprint: Blueprint, rank_after_neck: bool) -> None:
+        super().__init__()
+        self.trunk, channels = resnet_blocks(blueprint.trunk)
+        self.neck, self.classifier = bn_neck(channels[-1]), classifier(channels[-1], blueprint.vehicles)
+        self.rank_after_neck = rank_after_neck
+
+    def forward(self, images: Tensor) -> Tensor:
+        pooled = average_pool(self.trunk(images))
+        return F.normalize(self.neck(pooled) if self.rank_after_neck else pooled)
+
+    def outputs(self, examples: Examples) -> Outputs:
+        pooled = average_pool(self.trunk(examples.images))
+        return {"embedding": [pooled], "logits": [self.classifier(self.neck(pooled))]}

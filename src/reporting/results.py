@@ -1,0 +1,83 @@
+"""Finished runs as one long table of scores, with the seeds of each recipe summarised."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rvsl.errors import UserError, some_of
+from rvsl.run_files import read_run_file, recipe_of
+
+log = logging.getLogger(__name__)
+
+_IDENTITY = ["group", "data", "study", "method", "setting", "steps", "recipe"]
+
+
+def collect(folder: Path) -> pd.DataFrame:
+    """One row per recipe, domain and metric, with `mean`, `std` (NaN for a single seed) and `seeds`.
+
+    Rows of one `group` share their data, test haze, protocol and scale. No others may be compared.
+    """
+    if not folder.is_dir():
+        raise UserError(f"runs={folder} is not a folder. Give the output_dir of a sweep, or a folder of runs.")
+    runs, unfinished = {}, []
+    for file in sorted(folder.rglob("config.yaml")):
+        if not (file.parent / "manifest.csv").exists() or "method" not in (config := read_run_file(file)):
+            continue
+        if (file.parent / "metrics.json").exists():
+            metrics = read_run_file(file.parent / "metrics.json")
+            runs[metrics["key"]] = config, metrics  # A copy or a repeat of a run is not another seed.
+        else:
+            unfinished.append(file.parent)
+    if unfinished:
+        log.warning(f"Leaving out unfinished runs: {some_of(unfinished)}")
+    if not runs:
+        raise UserError(f"{folder} holds no finished training run. Check the path.")
+    scores = pd.DataFrame([row for run in runs.values() for row in _rows(*run)])
+    summary = scores.groupby([*_IDENTITY, "domain", "metric"], sort=False).value.agg(
+        mean="mean", std="std", seeds="size"
+    )
+    return _tell_recipes_apart(summary.reset_index())
+
+
+def _rows(config: dict[str, Any], metrics: dict[str, Any]) -> list[dict[str, Any]]:
+    # The distance belongs to a method, and the rest of the protocol to the data.
+    protocol = {name: value for name, value in metrics["protocol"].items() if name != "distance"}
+    if protocol["trials"] > 1:
+        protocol["trial_seed"] = config["data"]["seed"]
+    terms = [f"{name.replace('_', ' ')}: {value}" for name, value in protocol.items()]
+    terms.append(
+        "synthetic haze: " + ", ".join(f"{name} {low} to {high}" for name, (low, high) in config["haze"].items())
+    )
+    data = metrics["data"]
+    run = {
+        "group": f"data={data['name']} ({data['fingerprint']}), scale={config['scale_name']}; {'; '.join(terms)}",
+        "data": data["name"],
+        "study": config["study"] or "",
+        "method": metrics["method"],
+        "setting": metrics["setting"] or "",
+        "steps": metrics.get("steps") or config["steps"] or 0,
+        "recipe": json.dumps(recipe_of(config), sort_keys=True),
+    }
+    return [
+        run | {"domain": domain, "metric": metric, "value": value}
+        for domain, scores in metrics["test"].items()
+        for metric, value in scores.items()
+        if not metric.startswith("queries")
+    ]
+
+
+def _tell_recipes_apart(summary: pd.DataFrame) -> pd.DataFrame:
+    """Where runs of one name differ in more than their seed, add the difference to the name."""
+    for _, rows in summary.groupby(["group", "method", "setting"]):
+        recipes = {text: json.loads(text) for text in rows.recipe.unique()}
+        keys = sorted({key for recipe in recipes.values() for key in recipe})
+        differing = [key for key in keys if len({str(recipe.get(key)) for recipe in recipes.values()}) > 1]
+        if differing:
+            labels = {
+                text: ", ".join(f"{key}={recipe.get(key)}" for key in differing) for text, recipe in recipes.items()
+            }
+            summary.loc[rows.index, "method"] = rows.method + " [" + rows.recipe.map(labels) + "]"
+    return summary.drop(columns="recipe")

@@ -1,0 +1,105 @@
+"""The paper's tables, as text cells, from one group of `results.collect`'s rows."""
+
+from importlib.resources import files
+from typing import NamedTuple
+
+import pandas as pd
+
+SETTINGS = ["clear", "dehaze", "haze", "all"]
+DOMAINS = {"real_hazy": "Real haze", "synthetic": "Synthetic haze", "real_clear": "Clear weather"}
+REFERENCE = "RVSL"
+
+LEGEND = (
+    "Scores are percentages: the mean ± the standard deviation over seeds, where a run has several. "
+    f"≈ marks an mAP that differs from {REFERENCE}'s by less than the seed spread, which is the sum of the two "
+    "deviations; a single seed is given the pooled deviation of the others."
+)
+PUBLISHED_LEGEND = (
+    "Published figures are from the RVSL (ECCV 2022) and SJDL (AAAI 2022) repositories; ~ was read off a bar chart. "
+    "They are for the full methods, on the authors' own synthetic haze."
+)
+
+
+class Table(NamedTuple):
+    title: str
+    cells: pd.DataFrame  # The first column names the rows.
+
+
+def make_tables(scores: pd.DataFrame) -> list[Table]:
+    scores = scores.assign(cell=_cells(scores))
+    retrieval = scores[scores.metric.isin(["mAP", "rank1"])]
+    compared = retrieval[retrieval.study == ""]
+    tables = []
+    grid = compared[(compared.setting != "") & (compared.metric == "mAP")]
+    for domain, title in DOMAINS.items():
+        rows = grid[grid.domain == domain]
+        if len(rows):
+            cells = rows.pivot(index="method", columns="setting", values="cell")
+            cells = cells[[setting for setting in SETTINGS if setting in cells]]
+            for setting in cells.columns if scores.data.iloc[0] == "fvrid" and domain != "real_clear" else []:
+                cells[f"{setting}, published"] = _published(cells.index, domain, setting)
+            tables.append(Table(f"{title}: mAP by training setting", _finished(cells)))
+
+    # The strongest setting is the one that sees the same images as RVSL.
+    overview = compared[compared.setting.isin(["", "all"])]
+    if len(overview):
+        cells = _by_domain(overview)
+        for domain in ("real_hazy", "synthetic") if scores.data.iloc[0] == "fvrid" else []:
+            own, strongest = (_published(cells.index, domain, column) for column in ("own", "all"))
+            cells[f"{DOMAINS[domain]} mAP, published"] = own.fillna(strongest)
+        tables.insert(0, Table("Every method on all of the images", _finished(cells)))
+    for study, rows in retrieval[retrieval.study != ""].groupby("study"):
+        tables.append(
+            Table(
+                f"Ablation: {study}", _finished(_by_domain(pd.concat([compared[compared.method == REFERENCE], rows])))
+            )
+        )
+    dehazing = scores[scores.metric.str.endswith(("psnr", "ssim"))]
+    if len(dehazing):
+        names = {
+            "hazy_psnr": "Hazy PSNR (dB)",
+            "psnr": "Dehazed PSNR (dB)",
+            "hazy_ssim": "Hazy SSIM",
+            "ssim": "Dehazed SSIM",
+        }
+        cells = dehazing.pivot(index="method", columns="metric", values="cell")[list(names)].rename(columns=names)
+        tables.append(Table("Dehazing synthetic haze", _finished(cells)))
+    return tables
+
+
+def _cells(scores: pd.DataFrame) -> list[str]:
+    maps = scores[scores.metric == "mAP"]
+    pooled = (maps["std"] ** 2).groupby(maps.domain).mean() ** 0.5
+    spread = scores["std"].fillna(scores.domain.map(pooled))
+    reference = maps[maps.method == REFERENCE].assign(spread=spread).set_index("domain")
+    gap = (scores["mean"] - scores.domain.map(reference["mean"])).abs()
+    close = (
+        (scores.metric == "mAP") & (scores.method != REFERENCE) & (gap < spread + scores.domain.map(reference.spread))
+    )
+    cells = []
+    for row, is_close in zip(scores.itertuples(), close, strict=True):
+        factor = 1 if row.metric.endswith("psnr") else 100
+        cells.append(
+            f"{factor * row.mean:.1f}" + (f" ± {factor * row.std:.1f}" if row.seeds > 1 else "") + " ≈" * is_close
+        )
+    return cells
+
+
+def _by_domain(rows: pd.DataFrame) -> pd.DataFrame:
+    columns = {
+        (domain, metric): f"{title} {metric}" for domain, title in DOMAINS.items() for metric in ("mAP", "rank1")
+    }
+    cells = rows.pivot(index="method", columns=["domain", "metric"], values="cell")
+    cells = pd.DataFrame({title: cells[key] for key, title in columns.items() if key in cells})
+    return cells.join(rows.groupby("method")[["seeds", "steps"]].first().rename(columns=str.capitalize).astype(str))
+
+
+def _published(methods: pd.Index, domain: str, column: str) -> pd.Series:
+    with files("rvsl.reporting").joinpath("published.csv").open(encoding="utf-8") as file:
+        figures = pd.read_csv(file, dtype=str)
+    by_method = figures[figures.domain == domain].set_index("method")[column]
+    return pd.Series(methods.str.replace(r"(,| \[).*", "", regex=True).map(by_method), index=methods, dtype=object)
+
+
+def _finished(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells.fillna("").rename_axis(index="Method", columns=None).reset_index()

@@ -1,0 +1,55 @@
+"""Reading what a run wrote: `config.yaml` and `metrics.json`."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rvsl.errors import UserError
+
+FORMAT_VERSION = 1
+
+# Where and how a run executes, which does not change what it is. Its data is known by fingerprint instead.
+_NOT_RECIPE = (
+    "output_dir",
+    "resume",
+    "sweep",
+    "study",
+    "seed",
+    "workers",
+    "logger",
+    "trainer.",
+    "data.root",
+    "data.real_clear",
+    "data.real_hazy",
+)
+
+
+def read_run_file(path: Path) -> dict[str, Any]:
+    try:
+        contents = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_text(encoding="utf-8"))
+        version = int(contents.pop("format_version"))
+    except FileNotFoundError as error:
+        raise UserError(f"{path.parent} holds no {path.name}, so it is not a run's folder. Check the path.") from error
+    except (ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError) as error:
+        raise UserError(
+            f"{path} is damaged, or was not written by rvsl. Restore it, or move its folder away."
+        ) from error
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade rvsl."
+        )
+    return contents
+
+
+def recipe_of(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that decide a run's result, apart from its data and seed, by dotted key."""
+    recipe = {key: value for key, value in flatten(config) if not key.startswith(_NOT_RECIPE)}
+    return recipe | {"ranks": config["trainer"]["devices"] * config["trainer"]["num_nodes"]}
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        yield from flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]

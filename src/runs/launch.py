@@ -1,0 +1,149 @@
+"""Running a job on every rank: in this process, in processes that we start, or under torchrun or SLURM."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Callable
+from multiprocessing.connection import wait
+from multiprocessing.queues import SimpleQueue
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from pytorch_lightning.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
+from torch.multiprocessing.spawn import _prctl_pr_set_pdeathsig
+
+from rvsl.callbacks.checkpoints import STOP_SIGNALS
+from rvsl.errors import Echo, Stopped, UserError
+from rvsl.hardware import pick_device, usable_cores
+from rvsl.progress import log_to_terminal
+from rvsl.settings import Execution
+
+_GRACE_SECONDS = 5  # for the other ranks to notice that one has gone
+_LOST_RANK = ("Connection closed", "Connection reset", "Broken pipe", "Timed out", "NCCL")
+
+
+def cluster() -> ClusterEnvironment:
+    if "RANK" in os.environ and "LOCAL_RANK" in os.environ:
+        return TorchElasticEnvironment()
+    if SLURMEnvironment.detect() and int(os.environ["SLURM_NTASKS"]) > 1 and "SLURM_STEP_ID" in os.environ:
+        return SLURMEnvironment(auto_requeue=False)
+    return LightningEnvironment()
+
+
+def launch(job: Callable[[], None], execution: Execution) -> None:
+    """Run `job`, which must be picklable, on `devices` x `num_nodes` ranks."""
+    ranks, started = execution.devices * execution.num_nodes, cluster().world_size()
+    if pick_device(execution.accelerator).type == "cuda" and execution.devices > torch.cuda.device_count():
+        raise UserError(
+            f"trainer.devices={execution.devices}, but there are {torch.cuda.device_count()} GPUs. Lower it."
+        )
+    if started == ranks == 1:
+        job()
+    elif started == ranks:
+        environment = cluster()
+        _run_rank(job, execution, f"tcp://{environment.main_address}:{environment.main_port}")
+    elif started == execution.num_nodes == 1:
+        _spawn(job, execution)
+    else:
+        raise UserError(
+            f"trainer.devices x trainer.num_nodes is {ranks}, but {started} processes were started. "
+            "Make them agree; several nodes need torchrun or SLURM."
+        )
+
+
+def _run_rank(job: Callable[[], None], execution: Execution, rendezvous: str) -> None:
+    environment, on_gpu = cluster(), pick_device(execution.accelerator).type == "cuda"
+    if on_gpu:
+        torch.cuda.set_device(environment.local_rank())
+    if environment.global_rank():
+        logging.getLogger("rvsl").setLevel(logging.ERROR)
+    if not dist.is_initialized():  # Under torchrun, the jobs of a sweep share one group.
+        backend = "nccl" if on_gpu else "gloo"
+        dist.init_process_group(
+            backend, rendezvous, world_size=environment.world_size(), rank=environment.global_rank()
+        )
+    try:
+        job()
+    except RuntimeError as error:
+        if not any(sign in str(error) for sign in _LOST_RANK):
+            raise
+        raise Echo(
+            f"Rank {environment.global_rank()} lost another rank. See that one's error, then resume the run."
+        ) from error
+
+
+def _spawn(job: Callable[[], None], execution: Execution) -> None:
+    """Start the ranks without running the command line again, which would repeat a whole sweep in each."""
+    context = multiprocessing.get_context("spawn")
+    errors: SimpleQueue[Exception] = context.SimpleQueue()
+    received = []
+    with tempfile.TemporaryDirectory() as scratch:
+        arguments = job, execution, (Path(scratch) / "rendezvous").as_uri(), errors
+        ranks = [context.Process(target=_child, args=(number, *arguments)) for number in range(execution.devices)]
+
+        def forward(number: int, frame: object) -> None:
+            received.append(number)
+            for process in ranks:
+                if process.pid and process.is_alive():
+                    os.kill(process.pid, number)
+
+        handlers = {number: signal.signal(number, forward) for number in STOP_SIGNALS}
+        reported = []
+        try:
+            for process in ranks:
+                process.start()
+            while (running := [process for process in ranks if process.is_alive()]) and not any(
+                p.exitcode for p in ranks
+            ):
+                wait([process.sentinel for process in running], timeout=0.2)
+                while not errors.empty():
+                    reported.append(errors.get())
+            for process in running:
+                process.join(_GRACE_SECONDS)
+            codes = [process.exitcode for process in ranks]
+        finally:
+            for process in filter(lambda process: process.is_alive(), ranks):
+                process.kill()
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+    while not errors.empty():
+        reported.append(errors.get())
+    if reported:
+        raise reported[0]
+    if received and any(codes):
+        raise Stopped(received[0], "Stopped.")
+    if any(codes):
+        number = min(range(len(codes)), key=lambda index: (not codes[index], codes[index] == 2, index))
+        code = codes[number] or 0
+        cause = f"was killed by {signal.Signals(-code).name}" if code < 0 else "failed as shown above"
+        raise UserError(f"Rank {number} {cause}. The last checkpoint is intact: continue with resume=FOLDER.")
+
+
+def _child(number: int, job: Callable[[], None], execution: Execution, rendezvous: str, errors: SimpleQueue) -> None:
+    _prctl_pr_set_pdeathsig(signal.SIGKILL)  # No rank outlives the command.
+    ranks = str(execution.devices)
+    os.environ.update(
+        RANK=str(number), LOCAL_RANK=str(number), GROUP_RANK="0", WORLD_SIZE=ranks, LOCAL_WORLD_SIZE=ranks
+    )
+    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
+    if sys.platform == "linux":
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+    torch.set_num_threads(max(1, usable_cores() // execution.devices))
+    log_to_terminal()
+    try:
+        _run_rank(job, execution, rendezvous)
+    except (Echo, KeyboardInterrupt):
+        sys.exit(2)
+    except (UserError, OSError, Stopped) as error:
+        errors.put(error)
+        sys.exit(1)
+    dist.destroy_process_group()

@@ -1,0 +1,60 @@
+"""From settings to a checked table, a data module and a model."""
+
+import logging
+
+import pandas as pd
+import torch
+
+from rvsl.data.checks import batch_problems, file_problems, leak_problems, match_problems, pool_problems
+from rvsl.data.module import StepsDataModule
+from rvsl.data.pool import PoolDataModule
+from rvsl.data.splits import draw_validation
+from rvsl.data.streams import StreamsDataModule
+from rvsl.data.table import CLEAR, HAZY, summary
+from rvsl.errors import stop_on
+from rvsl.inference.evaluation import restoration_rows
+from rvsl.methods.base import Method
+from rvsl.methods.rvsl import RVSL
+from rvsl.methods.supervised import Supervised
+from rvsl.nets.recompute import recompute_activations
+from rvsl.settings import RVSLMethod, Train
+
+log = logging.getLogger(__name__)
+
+
+def checked_table(settings: Train, table: pd.DataFrame) -> pd.DataFrame:
+    """Hold validation vehicles out, print the counts, and stop on all of the data's problems at once."""
+    labelled, kind = settings.labelled_streams, settings.method.kind
+    table = draw_validation(table, settings.data, labelled, CLEAR if kind == "dehazer" else HAZY)
+    log.info(f"data={settings.data.name}\n{summary(table).to_string(index=False)}")
+    problems = file_problems(table) + leak_problems(table, labelled)
+    problems += (batch_problems if kind == "rvsl" else pool_problems)(table, settings.batch, labelled)
+    if kind != "dehazer":
+        problems += [
+            problem for part in ("val", "test") for problem in match_problems(table, part, settings.data.protocol)
+        ]
+    elif restoration_rows(table, "val").empty:
+        problems.append("A dehazer validates on clear images, and none could be held out. Add labelled clear images.")
+    stop_on(problems, "The data")
+    training = table[table.split == "train"]
+    for stream in settings.streams:
+        rows = training[training.domain == stream]
+        if rows.empty:
+            log.info(f"The data has no {stream} training images, so that stream is left out.")
+        elif stream in labelled and (rows.vehicle_id == "").all():
+            log.info(f"The {stream} training images have no labels, so no identity is learnt from them.")
+    return table
+
+
+def build(settings: Train, table: pd.DataFrame) -> tuple[Method, StepsDataModule]:
+    torch.manual_seed(settings.seed)
+    built: tuple[Method, StepsDataModule]
+    if isinstance(settings.method, RVSLMethod):
+        streams = StreamsDataModule(settings, table)
+        built = RVSL(settings, settings.method, streams), streams
+    else:
+        pool = PoolDataModule(settings, settings.method, table)
+        built = Supervised(settings, settings.method, pool), pool
+    if settings.trainer.activation_checkpointing:
+        recompute_activations(built[0])
+    return built

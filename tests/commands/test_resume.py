@@ -1,0 +1,157 @@
+import os
+import resource
+import shlex
+import shutil
+import signal
+
+import pytest
+import torch
+
+from rvsl.callbacks.history import History
+from tests.helpers import command, edited, failure, metrics, read_step, same_weights, trained, weights
+from tests.processes import CPU, ending, started, succeeds, wait_for_step, wait_until
+
+RUN = CPU, "steps=9", "validations=2", "schedule=staged"
+
+
+def assert_same_run(first, second):
+    assert all(same_weights(weights(first, name), weights(second, name)) for name in ("best", "last"))
+    assert metrics(first) == metrics(second)
+    assert (first / "metrics.csv").read_text() == (second / "metrics.csv").read_text()
+
+
+@pytest.fixture
+def after_step(monkeypatch):
+    """Arrange for something to happen, once, as a step of an in-process run ends."""
+
+    def arrange(step, action):
+        record, pending = History.on_train_batch_end, [action]
+
+        def hook(self, trainer, model, outputs, batch, index):
+            record(self, trainer, model, outputs, batch, index)
+            if batch[0] + 1 == step and pending:
+                pending.pop()()
+
+        monkeypatch.setattr(History, "on_train_batch_end", hook)
+
+    return arrange
+
+
+@pytest.fixture
+def stopped(tiny, tmp_path, after_step):
+    """A run that SIGTERM stopped after 2 of its 4 steps."""
+    after_step(2, lambda: signal.raise_signal(signal.SIGTERM))
+    assert command("train", *tiny, CPU, "method=baseline", "steps=4", f"output_dir={tmp_path}/run")[0] == 143
+    return tmp_path / "run"
+
+
+def test_kills_and_signals_lose_nothing(tiny, tmp_path):
+    whole, run = tmp_path / "whole", tmp_path / "my run"
+    succeeds(*tiny, *RUN, f"output_dir={whole}")
+    with started(*tiny, *RUN, "trainer.checkpoint_minutes=0", f"output_dir={run}") as process:
+        wait_for_step(run, 1, process)
+        wait_until(lambda: any(run.glob("checkpoints/.*.partial")), process)
+        process.kill()  # in the middle of a save
+    with started(f"resume={run}", "workers=1") as process:
+        wait_for_step(run, read_step(run) + 1, process)
+        os.killpg(process.pid, signal.SIGINT)  # as Ctrl-C does
+        status, output = ending(process)
+    assert status == 130
+    assert "Traceback" not in output
+    assert not (run / "metrics.json").exists()
+    python, flag, module, *arguments = shlex.split(output.splitlines()[-1])
+    assert (python, flag) == ("python", "-m")
+    succeeds(*arguments, module=module)
+    assert_same_run(run, whole)
+    assert not list(run.rglob("*.partial"))
+
+
+@pytest.mark.parametrize("method", ["dmt", "vehiclex", "pven", "cal"])
+def test_a_compared_method_resumes_exactly_after_sigterm(tiny, tmp_path, after_step, method):
+    overrides = (
+        *tiny,
+        CPU,
+        f"method={method}",
+        "steps=6",
+        "validations=2",
+        *["method.mining.member_angle=3"] * (method == "dmt"),
+    )
+    whole = trained(tmp_path / "whole", *overrides)
+    after_step(5, lambda: signal.raise_signal(signal.SIGTERM))
+    assert command("train", *overrides, f"output_dir={tmp_path}/run")[0] == 143
+    assert read_step(tmp_path / "run") == 5
+    assert command("train", f"resume={tmp_path}/run") == (0, "")
+    assert_same_run(tmp_path / "run", whole)
+
+
+def test_submitits_warning_saves_before_its_handler_requeues(tiny, tmp_path, after_step):
+    steps = []
+    previous = signal.signal(signal.SIGUSR2, lambda *_: steps.append(read_step(next(tmp_path.glob("*/")))))
+    after_step(2, lambda: signal.raise_signal(signal.SIGUSR2))
+    sweep = "-m", *tiny, "method=baseline", f"output_dir={tmp_path}"
+    try:
+        assert command("train", *sweep)[0] != 0
+    finally:
+        signal.signal(signal.SIGUSR2, previous)
+    assert steps == [2]
+    assert command("train", *sweep) == (0, "")
+
+
+def test_resume_takes_the_saved_config_and_no_other(stopped, tmp_path):
+    assert "leave out steps=" in failure("train", f"resume={stopped}", "steps=9")
+    assert "not a run's folder" in failure("train", f"resume={tmp_path}")
+    moved = stopped.rename(tmp_path / "moved")
+    assert command("train", f"resume={moved}") == command("train", f"resume={moved}") == (0, "")
+    assert read_step(moved) == 4
+
+
+def test_a_damaged_checkpoint_is_refused_and_left_alone(stopped, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    last = stopped / "checkpoints/last.ckpt"
+    for damage in (lambda: os.truncate(last, 100_000), lambda: torch.save({"rvsl": Payload()}, last)):
+        damage()
+        before = last.read_bytes()
+        assert "last.ckpt is not an rvsl checkpoint" in failure("train", f"resume={stopped}")
+        assert last.read_bytes() == before
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_full_disk_keeps_the_last_good_checkpoint(stopped):
+    with started(
+        f"resume={stopped}", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
+    ) as process:
+        status, output = ending(process)
+    assert status == 1
+    assert "Error: Cannot write" in output
+    assert read_step(stopped) == 2
+    assert not list(stopped.rglob("*.partial"))
+
+
+def test_an_unwritable_folder(tiny, tmp_path):
+    (tmp_path / "file").touch()
+    assert "Cannot write" in failure("train", *tiny, f"output_dir={tmp_path}/file/run")
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_image_deleted_mid_run(tiny, manifest, tmp_path, after_step, workers):
+    copy = shutil.copytree(manifest.parent, tmp_path / "data") / "manifest.csv"
+    after_step(2, lambda: [path.unlink() for path in copy.parent.glob("images/000?_*")])
+    root = edited(copy, tmp_path, lambda rows: rows)
+    message = failure(
+        "train", *tiny, f"data.root={root}", "validations=3", f"workers={workers}", f"output_dir={tmp_path}/run"
+    )
+    assert message.splitlines()[0].endswith(".jpg does not exist")
+    assert read_step(tmp_path / "run") == 2
+
+
+def test_two_runs_aimed_at_one_folder(tiny, tmp_path):
+    with started(*tiny, CPU, "steps=100000", "trainer.checkpoint_minutes=0", f"output_dir={tmp_path}") as process:
+        wait_for_step(tmp_path, 1, process)
+        assert "never overwritten" in failure("train", *tiny, f"output_dir={tmp_path}")
+        assert "Another run is using" in failure("train", f"resume={tmp_path}")
+        process.terminate()
+        assert ending(process)[0] == 143
+    assert read_step(tmp_path) >= 1

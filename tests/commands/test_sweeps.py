@@ -1,0 +1,131 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+import torch
+
+import rvsl
+from rvsl.errors import UserError
+from rvsl.runs import training
+from tests.helpers import command, failure, metrics, same_weights, trained, weights
+
+
+def runs_in(folder):
+    return {(metrics(run)["method"], metrics(run)["setting"]): run for run in sorted(folder.glob("*/"))}
+
+
+@pytest.fixture(scope="module")
+def grid(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("grid")
+    sweep = "-m", *tiny, "experiment=baseline", "method=baseline,cal", f"output_dir={folder}"
+    assert command("train", *sweep, "setting=dehaze,clear,haze") == (0, "")
+    return folder
+
+
+def test_dehaze_is_the_clear_model_behind_one_shared_mprnet(grid):
+    runs = runs_in(grid)
+    assert len(list(grid.glob("*/"))) == len(runs) == 2 * 3 + 1
+    dehazer = runs["MPRNet", None]
+    assert set(metrics(dehazer)["test"]["synthetic"]) == {"psnr", "ssim", "hazy_psnr", "hazy_ssim"}
+    for method in ("Baseline", "CAL"):
+        both = weights(runs[method, "dehaze"], "best")
+        for role, run in (("dehazer", dehazer), ("descriptor", runs[method, "clear"])):
+            own = {
+                name.replace(f".{role}.", ".", 1): value for name, value in both.items() if name.split(".")[1] == role
+            }
+            assert same_weights(own, weights(run, "best"))
+    clear, dehaze = (
+        rvsl.Embedder.load(runs["CAL", setting] / "checkpoints/best.ckpt", "cpu", "32-true")
+        for setting in ("clear", "dehaze")
+    )
+    images = torch.rand(2, 3, 32, 32)
+    torch.testing.assert_close(dehaze.run(images), clear.run(dehaze.network.dehazer(images)))
+    with pytest.raises(UserError, match="is a dehazer"):
+        rvsl.Embedder.load(dehazer / "checkpoints/best.ckpt")
+
+
+def test_a_single_dehaze_run_reuses_only_runs_of_its_own_seed(grid, tiny, tmp_path):
+    for key in (("MPRNet", None), ("Baseline", "clear")):
+        shutil.copytree(runs_in(grid)[key], tmp_path / f"my {key[0]}")
+    trained(tmp_path / "same", *tiny, "method=baseline", "setting=dehaze")
+    assert len(list(tmp_path.iterdir())) == 3
+    trained(tmp_path / "other", *tiny, "method=baseline", "setting=dehaze", "seed=1")
+    assert len(list(tmp_path.iterdir())) == 6
+
+
+def test_a_failed_job_loses_no_other_and_a_restart_runs_only_it(tiny, tmp_path, monkeypatch):
+    sweep, fit, seeds = ("-m", *tiny, "method=baseline", "seed=0,1,2", f"output_dir={tmp_path}"), training.fit, []
+
+    def fit_unless_first_try(model, *arguments):
+        seeds.append(model.settings.seed)
+        if seeds == [0, 1]:
+            raise UserError("out of luck")
+        return fit(model, *arguments)
+
+    monkeypatch.setattr(training, "fit", fit_unless_first_try)
+    assert command("train", *sweep)[0] == 1
+    assert len(list(tmp_path.glob("*/metrics.json"))) == 2
+    assert command("train", *sweep) == (0, "")
+    assert seeds == [0, 1, 2, 1]
+    assert len(list(tmp_path.glob("*/metrics.json"))) == 3
+
+
+def fake_run(source, folder, score, config=("", ""), **changes):
+    """A copy of a run's records, with another real-haze mAP."""
+    folder.mkdir(parents=True)
+    (folder / "manifest.csv").touch()
+    (folder / "config.yaml").write_text((source / "config.yaml").read_text().replace(*config))
+    records = metrics(source) | {"key": str(folder)} | changes
+    records["test"]["real_hazy"]["mAP"] = score
+    (folder / "metrics.json").write_text(json.dumps(records))
+
+
+def reported(runs, output):
+    assert command("report", f"runs={runs}", f"output_dir={output}") == (0, "")
+    return (output / "results.md").read_text()
+
+
+def test_report_makes_the_papers_tables(grid, tmp_path):
+    text = reported(grid, tmp_path)
+    assert "| Method | clear | dehaze | haze |" in text
+    assert "### Clear weather: mAP by training setting" in text
+    assert "| MPRNet |" in text
+    scores = pd.read_csv(tmp_path / "results.csv").set_index(["method", "setting", "domain", "metric"])["mean"]
+    assert scores["CAL", "haze", "real_hazy", "mAP"] == pytest.approx(
+        metrics(runs_in(grid)["CAL", "haze"])["test"]["real_hazy"]["mAP"]
+    )
+    assert r"\begin{tabular}{lrrr}" in (tmp_path / "results.tex").read_text()
+    assert "data:image/svg" in (tmp_path / "results.html").read_text()
+    assert reported(grid, tmp_path) == text
+
+
+def test_report_gives_the_seed_spread_and_marks_what_lies_within_it(run, tmp_path):
+    for seed, score in enumerate([0.50, 0.52, 0.54]):
+        fake_run(run, tmp_path / f"runs/{seed}", score)
+    shutil.copytree(tmp_path / "runs/0", tmp_path / "runs/copy")
+    fake_run(run, tmp_path / "runs/near", 0.55, ("study: null", "study: Streams"), method="near")
+    fake_run(run, tmp_path / "runs/far", 0.57, method="<b>far|&")
+    text = reported(tmp_path / "runs", tmp_path / "out")
+    assert text.count("| RVSL | 52.0 ± 2.0 |") == 2
+    assert "| near | 55.0 ≈ |" in text.partition("### Ablation: Streams")[2]
+    assert r"| \<b\>far\|\& | 57.0 |" in text
+    assert "<b>far" not in (tmp_path / "out/results.html").read_text()
+
+
+def test_report_never_mixes_data_protocols_or_recipes(run, tmp_path):
+    fake_run(run, tmp_path / "runs/a", 0.1)
+    fake_run(run, tmp_path / "runs/b", 0.2, data={"name": "fvrid", "fingerprint": "other"})
+    fake_run(run, tmp_path / "runs/c", 0.3, protocol=metrics(run)["protocol"] | {"same_camera": "kept"})
+    fake_run(run, tmp_path / "runs/d", 0.4, ("encoder_blocks: 2", "encoder_blocks: 3"))
+    sections = reported(tmp_path / "runs", tmp_path / "out").split("\n## ")[1:]
+    assert len(sections) == 3
+    assert not any("±" in section for section in sections)
+    assert ["| 84.1 | 88.7 |" in section for section in sections] == ["fvrid" in section for section in sections]
+    assert r"RVSL \[method.encoder_blocks=3\] | 40.0" in "".join(sections)
+
+
+def test_report_needs_runs_and_replaces_only_its_own_files(grid, tmp_path):
+    assert "no finished training run" in failure("report", f"runs={tmp_path}", f"output_dir={tmp_path}/out")
+    (tmp_path / "results.md").write_text("my notes")
+    assert "did not write" in failure("report", f"runs={grid}", f"output_dir={tmp_path}")
