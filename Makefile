@@ -25,7 +25,7 @@ demo: $(INSTALLED)
 	$(BIN)/python -m src.train experiment=rvsl
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 # A failed job stops neither the other jobs nor the report, but make fails in the end.
 comparison: $(INSTALLED)

@@ -5,7 +5,8 @@ defaults:
   - trainer: default
   - data: demo
 
-checkpoint: ???
+checkpoint: ???  # a .ckpt or .onnx file
+rerank: false  # k-reciprocal re-ranking
 
 hydra:
   help:

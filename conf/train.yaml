@@ -15,6 +15,8 @@ defaults:
 
 seed: 0
 resume: null  # the folder of an unfinished run, to continue it in place
+init: null  # a checkpoint to start from, to fine-tune it on other vehicles
+false_match_rate: 0.001  # of the same-vehicle threshold, on validation pairs
 steps: null  # the run's length; it takes the place of epochs
 epochs: ???  # passes over the training images (for RVSL, the synthetic ones)
 validations: 40

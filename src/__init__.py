@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rvsl.errors import UserError
     from rvsl.inference.embedder import Embedder
+    from rvsl.inference.gallery import Gallery
     from rvsl.retrieval.metric import RetrievalScores
     from rvsl.retrieval.scoring import score
 
-__all__ = ["Embedder", "RetrievalScores", "UserError", "score"]
+__all__ = ["Embedder", "Gallery", "RetrievalScores", "UserError", "score"]
 
 # Imported on first use, so that `--help` does not wait for torch.
 _HOMES = {
     "Embedder": "rvsl.inference.embedder",
+    "Gallery": "rvsl.inference.gallery",
     "RetrievalScores": "rvsl.retrieval.metric",
     "UserError": "rvsl.errors",
     "score": "rvsl.retrieval.scoring",

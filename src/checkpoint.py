@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 from pydantic import BaseModel
-from torch import Tensor
+from torch import Tensor, nn
 
 from rvsl.errors import UserError
 from rvsl.files import atomic_write
@@ -44,6 +44,13 @@ NETWORKS: dict[str, Callable[..., Network]] = {
 }
 
 
+class Threshold(BaseModel):
+    """Two images nearer than `distance` count as one vehicle."""
+
+    distance: float
+    false_match_rate: float  # the share of validation pairs of different vehicles that were nearer, at most
+
+
 class Header(BaseModel):
     """What it takes to use the weights without the run's config."""
 
@@ -59,6 +66,8 @@ class Header(BaseModel):
     views: list[str] = []
     masks: bool = False
     dehazer: dict[str, bool | int | float] | None = None  # the arguments of an MPRNet that runs first
+    decoder: tuple[int, bool] | None = None  # RVSL's image decoders: their width, and whether they are the figure's
+    threshold: Threshold | None = None
     step: int = 0
 
     @property
@@ -71,7 +80,12 @@ class Header(BaseModel):
             raise UserError(f"This release has no network {self.network!r}, only {', '.join(NETWORKS)}. Upgrade rvsl.")
         counts = len(self.vehicles), len(self.cameras), len(self.views)
         blueprint = Blueprint(self.trunk.model_copy(update={"weights": weights}), self.image_size, *counts, self.masks)
-        network = NETWORKS[self.network](blueprint, **self.arguments)
+        try:
+            network = NETWORKS[self.network](blueprint, **self.arguments)
+        except TypeError as error:
+            raise UserError(
+                f"The network {self.network} does not take {self.arguments}: {error}. Check method.arguments."
+            ) from error
         return Dehazed(NETWORKS["mprnet"](blueprint, **self.dehazer), network) if self.dehazer else network
 
 
@@ -100,7 +114,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         contents = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
         version = contents["rvsl"]["format_version"]
         if version <= FORMAT_VERSION:
-            return Checkpoint(Header(**contents["rvsl"]), contents["state_dict"], contents.get("resume"))
+            checkpoint = Checkpoint(Header(**contents["rvsl"]), contents["state_dict"], contents.get("resume"))
     except PermissionError:
         raise
     except Exception as error:  # A damaged or foreign file can make the unpickler raise anything.
@@ -108,18 +122,30 @@ def read_checkpoint(path: Path) -> Checkpoint:
             f"{path} is not an rvsl checkpoint: it is damaged, comes from another program, or holds more than "
             "tensors and plain values. Use an intact file from a run's checkpoints folder."
         ) from error
-    raise UserError(
-        f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade rvsl."
-    )
+    require_known_version(version, path)
+    return checkpoint
+
+
+def require_known_version(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade rvsl."
+        )
 
 
 def load_network(path: Path) -> tuple[Header, Network]:
     """Build the network that inference runs, and fill every one of its weights."""
     checkpoint = read_checkpoint(path)
-    try:
-        with torch.random.fork_rng(devices=[]):  # Initialising layers must not move the caller's random stream.
-            network = checkpoint.header.build()
-        network.load_state_dict(checkpoint.under("descriptor."), strict=True)
-    except (RuntimeError, TypeError) as error:
-        raise UserError(f"The weights in {path} do not fit its network; use an unedited file. {error}") from error
+    with torch.random.fork_rng(devices=[]):  # Initialising layers must not move the caller's random stream.
+        network = checkpoint.header.build()
+    load_weights(network, checkpoint.under("descriptor."), path)
     return checkpoint.header, network
+
+
+def load_weights(network: nn.Module, weights: Mapping[str, Tensor], path: Path) -> None:
+    try:
+        network.load_state_dict(weights, strict=True)
+    except RuntimeError as error:
+        raise UserError(
+            f"The weights in {path} do not fit its network; use an unedited file. {str(error)[:400]}"
+        ) from error

@@ -23,7 +23,7 @@ from rvsl.run_files import flatten
 from rvsl.settings import Settings
 
 _PATH_KEY = re.compile(
-    r"output_dir|resume|runs|checkpoint|source|depth|index|veriwild|vehicle1m|trunk\.weights|data\.(root|real_clear|real_hazy)"
+    r"output_dir|init|gallery|query|index_dir|resume|runs|checkpoint|source|depth|index|veriwild|vehicle1m|trunk\.weights|data\.(root|real_clear|real_hazy)"
 )
 
 

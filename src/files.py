@@ -1,4 +1,4 @@
-"""Writing files so that an interruption never leaves half of one."""
+"""Writing files so that an interruption never leaves half of one, and noticing when one changes."""
 
 import os
 from collections.abc import Iterator
@@ -36,3 +36,12 @@ def unwritable(path: Path, error: OSError) -> UserError:
     return UserError(
         f"Cannot write {path}: {error.strerror or error}. Free some space, or choose a folder that you may write to."
     )
+
+
+def stamp(path: str) -> str:
+    """Text that changes whenever the file does; "" if it cannot be reached."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except (OSError, ValueError):
+        return ""
+    return f"{status.st_size} {status.st_ctime_ns} {status.st_mtime_ns}"

@@ -188,6 +188,8 @@ class Train(Settings):
     seed: Seed
     output_dir: UserPath
     resume: UserPath | None
+    init: UserPath | None
+    false_match_rate: Annotated[float, Field(gt=0, le=0.1)]
     sweep: bool
     study: str | None
     scale_name: str
@@ -207,6 +209,10 @@ class Train(Settings):
     optimizer: Optimizer
     trainer: Execution
     logger: dict[str, Any]
+
+    @property
+    def resumes_from_checkpoint(self) -> bool:
+        return self.resume is not None and (self.resume / "checkpoints" / "last.ckpt").exists()
 
     @property
     def streams(self) -> tuple[Stream, ...]:
@@ -234,8 +240,32 @@ class Train(Settings):
         return self
 
 
+class Search(Settings):
+    checkpoint: UserPath | None
+    gallery: UserPath
+    query: UserPath
+    output_dir: UserPath
+    top: Annotated[int, Field(ge=1, le=10_000)]
+    approximate: bool
+    index_dir: UserPath | None
+    trainer: Execution
+
+
+class Export(Settings):
+    checkpoint: UserPath
+    output_dir: UserPath
+
+
+class Dehaze(Settings):
+    checkpoint: UserPath
+    source: UserPath
+    output_dir: UserPath
+    trainer: Execution
+
+
 class Evaluate(Settings):
     checkpoint: UserPath
+    rerank: bool
     output_dir: UserPath
     data: Data
     haze: Haze

@@ -57,13 +57,12 @@ def match_problems(table: pd.DataFrame, part: str, protocol: Protocol) -> list[s
     problems = []
     for domain, rows in domains.items():
         subject = f"{domain} {_NAMES[part]}"
-        query, gallery = rows[rows.is_query], rows[~rows.is_query]
-        query = query[query.vehicle_id.isin(gallery.vehicle_id[gallery.vehicle_id != ""])]
+        query, gallery = _with_their_vehicle(rows)
         camera_rule = protocol.same_camera == "dropped"
         own_match = query.path[query.path.isin(gallery.path) & ((query.camera_id == "") | (not camera_rule))]
         if query.empty:
             problems.append(f"No {subject} query has its vehicle in the gallery. Check vehicle_id and split.")
-        elif camera_rule and not _has_other_camera(query, gallery):
+        elif not has_match(rows, protocol):
             problems.append(
                 f"The camera rule leaves no {subject} query a match: each vehicle's gallery images come from its "
                 "query's camera. To count those, set data.protocol.same_camera=kept."
@@ -113,7 +112,17 @@ def pool_problems(table: pd.DataFrame, batch: BatchShape, labelled_streams: Coll
     ]
 
 
-def _has_other_camera(query: pd.DataFrame, gallery: pd.DataFrame) -> bool:
+def has_match(rows: pd.DataFrame, protocol: Protocol) -> bool:
+    """Whether any query among rows with a column `is_query` has a match that the protocol counts."""
+    query, gallery = _with_their_vehicle(rows)
+    if query.empty or protocol.same_camera == "kept":
+        return not query.empty
     cameras = gallery.groupby("vehicle_id").camera_id.agg(["first", "nunique"]).loc[query.vehicle_id]
     own = query.camera_id.to_numpy()
     return bool(((cameras["nunique"] > 1) | (cameras["first"] != own) | (own == "")).any())
+
+
+def _with_their_vehicle(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The queries whose vehicle is in the gallery, and the gallery."""
+    query, gallery = rows[rows.is_query], rows[~rows.is_query]
+    return query[query.vehicle_id.isin(gallery.vehicle_id[gallery.vehicle_id != ""])], gallery

@@ -8,6 +8,7 @@ from platformdirs import user_cache_path
 
 from rvsl.data.images import open_image
 from rvsl.errors import UserError
+from rvsl.files import stamp
 from rvsl.parallel import parallel_map
 
 Size = tuple[int, int]
@@ -40,11 +41,11 @@ def _inspect(paths: list[str], cache: sqlite3.Connection) -> tuple[dict[str, Siz
         with cache:
             cache.execute("BEGIN")  # One lock for many look-ups.
             for path in paths[start : start + _CHUNK]:
-                stamp = _stamp(path)
-                if known := cache.execute(query, (os.fsencode(path), stamp)).fetchone():
+                current = stamp(path)
+                if known := cache.execute(query, (os.fsencode(path), current)).fetchone():
                     sizes[path] = known
                 else:
-                    stamps[path] = stamp
+                    stamps[path] = current
     try:
         for path, result in zip(stamps, parallel_map(_decode, list(stamps), "Checking images"), strict=True):
             if isinstance(result, str):
@@ -53,17 +54,9 @@ def _inspect(paths: list[str], cache: sqlite3.Connection) -> tuple[dict[str, Siz
                 sizes[path] = result
     finally:  # An interrupted check keeps what it has done.
         with cache:
-            sound = ((os.fsencode(path), stamp, *sizes[path]) for path, stamp in stamps.items() if path in sizes)
+            sound = ((os.fsencode(path), current, *sizes[path]) for path, current in stamps.items() if path in sizes)
             cache.executemany("INSERT OR REPLACE INTO images VALUES (?, ?, ?, ?)", sound)
     return sizes, failures
-
-
-def _stamp(path: str) -> str:
-    try:
-        status = os.stat(path)  # noqa: PTH116
-    except (OSError, ValueError):
-        return ""
-    return f"{status.st_size} {status.st_ctime_ns} {status.st_mtime_ns}"
 
 
 def _decode(path: str) -> Size | str:

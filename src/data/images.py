@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from rvsl.errors import UserError
+from rvsl.files import atomic_write
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 MAX_PIXELS = 64_000_000
+_SAVE_OPTIONS = {"JPEG": {"quality": 95}, "WEBP": {"quality": 95}, "PNG": {"compress_level": 1}}
 
 ImageSource = str | os.PathLike | Image.Image | np.ndarray | Tensor
 
@@ -92,6 +95,13 @@ def to_tensor(image: Image.Image) -> Tensor:
 def to_pil(image: Tensor) -> Image.Image:
     """(3, H, W) in [0, 1] -> 8-bit RGB."""
     return Image.fromarray(image.permute(1, 2, 0).mul(255).round_().clamp_(0, 255).byte().numpy(force=True))
+
+
+def save_image(image: Image.Image, path: Path) -> None:
+    """Save in the format that the name says, at a high quality."""
+    kind = Image.registered_extensions().get(path.suffix.lower(), "PNG")
+    with atomic_write(path, sync=False) as file:
+        image.save(file, kind, **_SAVE_OPTIONS.get(kind, {}))
 
 
 def _unit_grey(image: Image.Image) -> np.ndarray:

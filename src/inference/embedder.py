@@ -1,10 +1,14 @@
 """Images in, vectors out."""
 
+import hashlib
+import logging
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,15 +16,34 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from rvsl.checkpoint import Header
+from rvsl.checkpoint import Header, load_network
 from rvsl.data.datasets import Decoded, ImageRows, inference_batch_size
 from rvsl.data.images import ImageSource, load_pixels, stack_pixels
 from rvsl.data.module import class_numbers
 from rvsl.errors import UserError
 from rvsl.hardware import usable_cores
 from rvsl.inference.model import Model
+from rvsl.inference.onnx_file import load_onnx
 from rvsl.nets.base import Network
-from rvsl.settings import Haze
+from rvsl.settings import Haze, Trunk
+
+log = logging.getLogger(__name__)
+
+STOCK = Header(
+    method="A stock ImageNet trunk",
+    network="baseline",
+    arguments={"rank_after_neck": False},
+    trunk=Trunk(name="resnet50.tv_in1k", weights="imagenet", blocks=4),
+    image_size=128,
+    vehicles=[""],
+)
+
+
+def as_images(images: ImageSource | Iterable[ImageSource]) -> Iterator[Any]:
+    """One image, or many."""
+    is_array = isinstance(images, np.ndarray | Tensor)
+    single = images.ndim < 4 if is_array else isinstance(images, str | os.PathLike | Image.Image)  # type: ignore[union-attr]
+    return iter([images] if single else images)  # type: ignore[arg-type]
 
 
 class Embedder(Model):
@@ -42,6 +65,41 @@ class Embedder(Model):
         super().__init__(network, header, device, precision)
         self.distances = network.distances
 
+    @classmethod
+    def load(
+        cls, checkpoint: str | os.PathLike | None, device: str | torch.device = "auto", precision: str = "auto"
+    ) -> Self:
+        """Load a run's checkpoint or a `model.onnx`. It needs no config, data or download.
+
+        Args:
+            checkpoint: None downloads a stock ImageNet trunk, which was taught neither haze nor vehicles.
+            device: "auto" takes a GPU if there is one. An ONNX file always runs on the CPU in float32.
+            precision: "bf16-mixed", "32-true", or "auto" for bfloat16 where the hardware has it.
+        """
+        if checkpoint is None:
+            log.warning(f"No checkpoint was given, so this uses a stock pretrained trunk, {STOCK.trunk.name}.")
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(0)  # Its unused classifier is part of its `identity`.
+                return cls(STOCK.build(STOCK.trunk.weights), STOCK, device, precision)
+        path = Path(checkpoint).expanduser()
+        if path.suffix.lower() == ".onnx" and path.is_file():
+            header, network = load_onnx(path)
+            return cls(network, header, "cpu", "32-true")
+        header, network = load_network(path)
+        return cls(network, header, device, precision)
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of all that decides the vectors."""
+        settings = (
+            self.header.model_dump(include={"network", "arguments", "image_size", "dehazer"}),
+            self.header.trunk.last_stride,
+        )
+        digest = hashlib.sha256(f"{settings} {self.bfloat16}".encode())
+        for weight in self.network.state_dict().values():
+            digest.update(weight.numpy(force=True).tobytes())
+        return digest.hexdigest()
+
     def __call__(
         self,
         images: ImageSource | Iterable[ImageSource],
@@ -52,9 +110,7 @@ class Embedder(Model):
 
         Only TransReID reads `cameras` and `views`, one label per image. Any that it did not train on count as unknown.
         """
-        is_array = isinstance(images, np.ndarray | Tensor)
-        single = images.ndim < 4 if is_array else isinstance(images, str | os.PathLike | Image.Image)  # type: ignore[union-attr]
-        remaining: Iterator[Any] = iter([images] if single else images)  # type: ignore[arg-type]
+        remaining = as_images(images)
         labels = [
             None if given is None else iter(given.tolist() if hasattr(given, "tolist") else given)
             for given in (cameras, views)

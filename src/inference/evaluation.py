@@ -1,6 +1,6 @@
 """Scoring a network on rows of the table, under the data set's protocol."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
 
+from rvsl.checkpoint import Threshold
+from rvsl.data.checks import has_match
 from rvsl.data.datasets import Decoded, ImageRows
 from rvsl.data.samplers import seeded
 from rvsl.data.splits import draw_queries
@@ -15,37 +17,94 @@ from rvsl.data.table import CLEAR, parts
 from rvsl.inference.embedder import Embedder
 from rvsl.inference.model import Model
 from rvsl.retrieval.ranking import UNKNOWN, Labelled
-from rvsl.retrieval.scoring import label_codes, score_queries
+from rvsl.retrieval.scoring import QueryResults, bootstrap_interval, label_codes, score_queries
+from rvsl.retrieval.threshold import calibrate, match_rates
 from rvsl.settings import Data, Haze
 
 CMC_RANKS = 20
 
 
-class Retrieval(NamedTuple):
-    scores: dict[str, float]
-    cmc: list[float]
-    rows: pd.DataFrame
-    embedded: Labelled
+class Retrieval:
+    """Embedded rows with a column `is_query`, ranked once for each of `draws` (by default, as that column says)."""
+
+    def __init__(
+        self,
+        embedder: Embedder,
+        rows: pd.DataFrame,
+        vectors: Tensor,
+        data: Data,
+        rerank: bool = False,
+        draws: list[np.ndarray] | None = None,
+    ) -> None:
+        self.embedder, self.rows, self.vectors = embedder, rows, vectors
+        cameras = label_codes(rows.camera_id)
+        if data.protocol.same_camera == "kept":
+            cameras.fill_(UNKNOWN)
+        self.embedded = Labelled(
+            *(column.to(embedder.device) for column in (vectors, label_codes(rows.vehicle_id), cameras))
+        )
+        self.trials: list[QueryResults] = [
+            score_queries(*self.sides(is_query), data.protocol.average_precision, embedder.distances, rerank)
+            for is_query in draws or [rows.is_query.to_numpy()]
+        ]
+        means = pd.DataFrame([trial.summary() for trial in self.trials]).mean()
+        self.scores: dict[str, float] = {
+            name: round(mean) if name.startswith("queries") else mean for name, mean in means.items()
+        }
+
+    def sides(self, is_query: np.ndarray | None = None) -> tuple[Labelled, Labelled]:
+        chosen = torch.tensor(
+            self.rows.is_query.to_numpy() if is_query is None else is_query, device=self.embedder.device
+        )
+        return self.embedded.take(chosen), self.embedded.take(~chosen)
+
+    def cmc(self) -> list[float]:
+        return np.mean([trial.cmc(CMC_RANKS) for trial in self.trials], axis=0).tolist()
+
+    def interval(self) -> tuple[float, float]:
+        return bootstrap_interval(self.trials)
+
+    def threshold(self, false_match_rate: float) -> Threshold | None:
+        distance = calibrate(*self.sides(), self.embedder.distances, false_match_rate)
+        return None if distance is None else Threshold(distance=distance, false_match_rate=false_match_rate)
+
+    def rates(self, threshold: Threshold) -> dict[str, float]:
+        return match_rates(*self.sides(), self.embedder.distances, threshold.distance)
 
 
 def score_retrieval(
-    embedder: Embedder, rows: pd.DataFrame, data: Data, haze: Haze, workers: int | None = None
+    embedder: Embedder, rows: pd.DataFrame, data: Data, haze: Haze, workers: int | None = None, rerank: bool = False
 ) -> Retrieval:
     """Score one domain's queries and gallery, as `evaluation_rows` gives them."""
-    protocol, device = data.protocol, embedder.device
-    cameras = label_codes(rows.camera_id)
-    if protocol.same_camera == "kept":
-        cameras.fill_(UNKNOWN)
-    columns = embedder.embed_rows(rows, haze, workers), label_codes(rows.vehicle_id), cameras
-    embedded = Labelled(*(column.to(device) for column in columns))
-    draws = [torch.tensor(is_query, device=device) for is_query in trial_queries(rows, data)]
-    trials = [
-        score_queries(embedded.take(q), embedded.take(~q), protocol.average_precision, embedder.distances)
-        for q in draws
-    ]
-    means = pd.DataFrame([trial.summary() for trial in trials]).mean()
-    scores = {name: round(mean) if name.startswith("queries") else mean for name, mean in means.items()}
-    return Retrieval(scores, np.mean([trial.cmc(CMC_RANKS) for trial in trials], axis=0).tolist(), rows, embedded)
+    return Retrieval(embedder, rows, embedder.embed_rows(rows, haze, workers), data, rerank, trial_queries(rows, data))
+
+
+def score_across_weathers(
+    results: Mapping[str, Retrieval], data: Data, haze: Haze, rerank: bool
+) -> dict[str, dict[str, float]]:
+    """Hazy queries against a clear gallery and the reverse, wherever the two show the same vehicles."""
+    embedder = next(iter(results.values())).embedder
+    weathers = {}
+    if {"real_hazy", "real_clear"} <= results.keys():
+        weathers["real"] = {
+            weather: (results[f"real_{weather}"].rows, results[f"real_{weather}"].vectors)
+            for weather in ("hazy", "clear")
+        }
+    if "synthetic" in results:
+        rows = results["synthetic"].rows
+        originals = embedder.embed_rows(rows.assign(hazed=False), haze)
+        weathers["synthetic"] = {"hazy": (rows, results["synthetic"].vectors), "clear": (rows, originals)}
+    scores = {}
+    for kind, sides in weathers.items():
+        for asking, answering in (("hazy", "clear"), ("clear", "hazy")):
+            both = pd.concat([sides[asking][0], sides[answering][0]])
+            chosen = np.concatenate([sides[asking][0].is_query, ~sides[answering][0].is_query])
+            if has_match(both[chosen], data.protocol):
+                vectors = torch.cat([sides[asking][1], sides[answering][1]])[torch.from_numpy(chosen)]
+                scores[f"{kind}_{asking}_to_{answering}"] = Retrieval(
+                    embedder, both[chosen], vectors, data, rerank
+                ).scores
+    return scores
 
 
 def trial_queries(rows: pd.DataFrame, data: Data) -> list[np.ndarray]:

@@ -1,15 +1,12 @@
 """A checkpoint's network, ready to run."""
 
-import os
 from collections.abc import Callable
-from pathlib import Path
-from typing import Self
 
 import torch
 from lightning_fabric.utilities import move_data_to_device
 from torch import Tensor
 
-from rvsl.checkpoint import Header, load_network
+from rvsl.checkpoint import Header
 from rvsl.data.datasets import Decoded, ImageRows, batch_loader, inference_batch_size
 from rvsl.distributed import gather, rank, world_size
 from rvsl.hardware import pick_device, uses_bfloat16
@@ -22,17 +19,6 @@ class Model:
         self.header, self.device = header, pick_device(device)
         self.bfloat16 = uses_bfloat16(precision, self.device)
         self.network: Network = network.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-    @classmethod
-    def load(cls, checkpoint: str | os.PathLike, device: str | torch.device = "auto", precision: str = "auto") -> Self:
-        """Load a run's checkpoint. It needs no config, data or download.
-
-        Args:
-            device: "auto" takes a GPU if there is one.
-            precision: "bf16-mixed", "32-true", or "auto" for bfloat16 where the hardware has it.
-        """
-        header, network = load_network(Path(checkpoint).expanduser())
-        return cls(network, header, device, precision)
 
     @torch.no_grad()
     def run(self, *inputs: Tensor) -> Tensor:

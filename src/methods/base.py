@@ -30,7 +30,8 @@ class Method(pl.LightningModule):
         super().__init__()
         self.automatic_optimization = False
         self.settings, self.schedule, self.header = settings, schedule, header
-        self.descriptor = header.build(settings.trunk.weights)
+        overwritten = settings.init or settings.resumes_from_checkpoint
+        self.descriptor = header.build("random" if overwritten else settings.trunk.weights)
         self.optimizer_states: list[dict[str, Any]] = []  # to resume from
 
     def terms(self, batch: Any) -> Terms:
@@ -77,7 +78,10 @@ class Method(pl.LightningModule):
             optimizer.step()
             optimizer.zero_grad()
         average_buffers(self)
-        self.header.step = step + 1
+        self.header.step, self.header.threshold = (
+            step + 1,
+            None,
+        )  # A threshold holds only for the weights it was set on.
         return {"values": values | {"lr": self.trainer.optimizers[0].param_groups[0]["lr"]}}
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:

@@ -40,6 +40,7 @@ class RVSL(Method):
 
     def __init__(self, settings: Train, method: RVSLMethod, data: StreamsDataModule) -> None:
         missing = " or ".join(stream.replace("_", " ") for stream in method.streams if stream not in data.present)
+        decoder = method.decoder_width, method.decoder == "figure"
         header = Header(
             method=method.name + (f", no {missing} images" if missing else ""),
             network="rvsl",
@@ -47,11 +48,12 @@ class RVSL(Method):
             trunk=settings.trunk,
             image_size=settings.image_size,
             vehicles=data.vehicles,
+            decoder=decoder,
         )
         super().__init__(settings, data.schedule, header)
         self.method = method
         self.clear_encoder = deepcopy(self.descriptor.hazy_encoder)  # E_C
-        decoder_shape = self.clear_encoder, self.descriptor.doublings, method.decoder_width, method.decoder == "figure"
+        decoder_shape = self.clear_encoder, self.descriptor.doublings, *decoder
         self.hazy_decoder = ImageDecoder(*decoder_shape)  # D_H
         self.clear_decoder = ImageDecoder(*decoder_shape)  # D_C
         self.classifier = classifier(self.descriptor.reid_decoder.channels, len(data.vehicles))

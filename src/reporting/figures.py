@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from PIL import Image
 from torch import Tensor
 
 from rvsl.data.images import to_pil
@@ -16,9 +17,9 @@ from rvsl.data.images import to_pil
 _THUMBNAIL = 192
 
 
-def picture(image: Tensor) -> str:
-    """(3, H, W) in [0, 1]."""
-    thumbnail, buffer = to_pil(image), io.BytesIO()
+def picture(image: Tensor | Image.Image) -> str:
+    """A thumbnail of an RGB image, or of (3, H, W) in [0, 1]."""
+    thumbnail, buffer = to_pil(image) if isinstance(image, Tensor) else image.copy(), io.BytesIO()
     thumbnail.thumbnail((_THUMBNAIL, _THUMBNAIL))
     thumbnail.save(buffer, "JPEG", quality=92, subsampling=0)
     return _uri("image/jpeg", buffer)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from PIL import Image
 from torch import Tensor
 
 from rvsl.reporting.figures import line_plot
@@ -16,9 +17,9 @@ _POINTS = 400  # Longer curves are averaged down to this many.
 class Shown(NamedTuple):
     """One picture of a rank strip."""
 
-    image: Tensor
+    image: Image.Image
     name: str
-    vehicle: str
+    label: str
     distance: float
     correct: bool
 
@@ -47,11 +48,24 @@ def write_report(
         title=title,
         notes=notes,
         metrics=metrics,
+        tables=score_tables(metrics),
         cmc=line_plot(curves, "CMC: queries with a match by each rank", "rank") if curves else None,
         curves=[] if history is None else _training_curves(history),
         panels=panels or {},
         strips=strips,
     )
+
+
+def score_tables(metrics: Mapping[str, Any]) -> list[pd.DataFrame]:
+    """The scores of `metrics.json`, and then how sure they are and what the threshold gives."""
+    tables = [pd.DataFrame.from_dict(metrics["test"] | metrics["across_weathers"], orient="index")]
+    if metrics["mAP_interval"]:
+        details = pd.DataFrame.from_dict(
+            metrics["mAP_interval"], orient="index", columns=["mAP_95%_low", "mAP_95%_high"]
+        )
+        rates = metrics["threshold"]["test"] if metrics["threshold"] else {}
+        tables.append(details.join(pd.DataFrame.from_dict(rates, orient="index")))
+    return tables
 
 
 def _training_curves(history: pd.DataFrame) -> list[str]:

@@ -71,7 +71,7 @@ def _cells(scores: pd.DataFrame) -> list[str]:
     maps = scores[scores.metric == "mAP"]
     pooled = (maps["std"] ** 2).groupby(maps.domain).mean() ** 0.5
     spread = scores["std"].fillna(scores.domain.map(pooled))
-    reference = maps[maps.method == REFERENCE].assign(spread=spread).set_index("domain")
+    reference = scores.assign(spread=spread).loc[maps.index[maps.method == REFERENCE]].set_index("domain")
     gap = (scores["mean"] - scores.domain.map(reference["mean"])).abs()
     close = (
         (scores.metric == "mAP") & (scores.method != REFERENCE) & (gap < spread + scores.domain.map(reference.spread))

@@ -9,7 +9,8 @@ from torch import Tensor
 CHUNK_PAIRS = 2**24  # query-gallery distances held at once; each costs about 12 bytes
 UNKNOWN = -1
 
-Distances = Callable[[Tensor, Tensor], Tensor]
+Distances = Callable[[Tensor, Tensor], Tensor]  # (Q, D), (G, D) -> (Q, G)
+RowDistances = Callable[[slice], Tensor]  # some of the queries -> their distances to the whole gallery
 
 
 class Labelled(NamedTuple):
@@ -23,24 +24,42 @@ class Labelled(NamedTuple):
         return Labelled(*(values[rows] for values in self))
 
 
-def match_ranks(query: Labelled, gallery: Labelled, pairwise: Distances | None = None) -> Iterator[Tensor]:
+def chunks(rows: int, width: int) -> list[slice]:
+    """Cut rows of `width` values into slices of a bounded size."""
+    size = max(1, CHUNK_PAIRS // width)
+    return [slice(start, start + size) for start in range(0, rows, size)]
+
+
+def squared_distances(query: Tensor, gallery: Tensor, ranking_only: bool = False) -> RowDistances:
+    """Squared Euclidean distances. `ranking_only` leaves out the query's own squared norm, which ranks the same."""
+    squared_norms = torch.linalg.vector_norm(gallery, dim=1).square()
+
+    def distances(rows: slice) -> Tensor:
+        with torch.autocast(gallery.device.type, enabled=False):
+            partial = torch.addmm(squared_norms, query[rows], gallery.T, alpha=-2)
+        return partial if ranking_only else partial.add_(query[rows].square().sum(dim=1, keepdim=True)).clamp_(min=0)
+
+    return distances
+
+
+def plain_distances(query: Tensor, gallery: Tensor, pairwise: Distances | None) -> RowDistances:
+    """The distances that users see: a method's own, or else Euclidean."""
+    if pairwise:
+        return lambda rows: pairwise(query[rows], gallery)
+    squared = squared_distances(query, gallery)
+    return lambda rows: squared(rows).sqrt_()
+
+
+def match_ranks(query: Labelled, gallery: Labelled, measure: RowDistances) -> Iterator[Tensor]:
     """Yield, for each chunk of queries, the 1-based ranks of their matches: (queries, M), ascending, padded with inf.
 
     A gallery image with the query's vehicle and camera is dropped. A wrong image that ties with a match ranks
-    before it, so the gallery's order never changes a score. `pairwise` takes the place of the Euclidean distance.
+    before it, so the gallery's order never changes a score.
     """
     by_vehicle = gallery.vehicles.argsort()
     sorted_vehicles = gallery.vehicles[by_vehicle]
-    squared_norms = torch.linalg.vector_norm(gallery.embeddings, dim=1).square()
-    size = max(1, CHUNK_PAIRS // len(by_vehicle))
-    for start in range(0, len(query.vehicles), size):
-        chunk = query.take(slice(start, start + size))
-        with torch.autocast(squared_norms.device.type, enabled=False):
-            if pairwise:
-                distances = pairwise(chunk.embeddings, gallery.embeddings)
-            else:  # The squared distance less the query's own squared norm, which ranks the same.
-                distances = torch.addmm(squared_norms, chunk.embeddings, gallery.embeddings.T, alpha=-2)
-
+    for rows in chunks(len(query.vehicles), len(by_vehicle)):
+        chunk, distances = query.take(rows), measure(rows)
         first = torch.searchsorted(sorted_vehicles, chunk.vehicles)
         counts = (torch.searchsorted(sorted_vehicles, chunk.vehicles, right=True) - first) * (chunk.vehicles != UNKNOWN)
         slots = torch.arange(max(1, int(counts.max())), device=counts.device)

@@ -1,5 +1,6 @@
 """mAP, CMC and mINP."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -8,7 +9,8 @@ import torch
 from torch import Tensor
 
 from rvsl.errors import UserError
-from rvsl.retrieval.ranking import UNKNOWN, Distances, Labelled, match_ranks
+from rvsl.retrieval.ranking import UNKNOWN, Distances, Labelled, match_ranks, plain_distances, squared_distances
+from rvsl.retrieval.reranking import reranked_distances
 from rvsl.settings import AveragePrecision
 
 
@@ -18,6 +20,7 @@ class QueryResults(NamedTuple):
     average_precision: Tensor
     first_rank: Tensor
     inverse_negative_penalty: Tensor  # matches / rank of the last match (Ye et al., TPAMI 2021)
+    vehicles: Tensor
     queries: int
 
     def cmc(self, ranks: int) -> list[float]:
@@ -45,6 +48,7 @@ def score(
     *,
     average_precision: AveragePrecision = "step",
     distances: Distances | None = None,
+    rerank: bool = False,
 ) -> dict[str, float]:
     """Rank the gallery by Euclidean distance for each query, and score the rankings.
 
@@ -55,6 +59,7 @@ def score(
         average_precision: "step" averages the precision at each match; "trapezoid" (VeRi-776) first averages
             each with the precision one rank earlier.
         distances: another distance, as a function from (Q, D) and (G, D) to (Q, G). See `Embedder.distances`.
+        rerank: apply k-reciprocal re-ranking first.
 
     Returns:
         `mAP`, `rank1`, `rank5`, `rank10` and `mINP` as fractions, over the queries that have a match;
@@ -73,12 +78,14 @@ def score(
     vehicles = _shared_codes("ids", query_ids, gallery_ids, sizes).to(gallery.device).split(sizes)
     cameras = _shared_codes("cameras", query_cameras, gallery_cameras, sizes).to(gallery.device).split(sizes)
     query_side = Labelled(query.to(gallery), vehicles[0], cameras[0])
-    return score_queries(query_side, Labelled(gallery, vehicles[1], cameras[1]), average_precision, distances).summary()
+    return score_queries(
+        query_side, Labelled(gallery, vehicles[1], cameras[1]), average_precision, distances, rerank
+    ).summary()
 
 
 @torch.no_grad()
 def score_queries(
-    query: Labelled, gallery: Labelled, average_precision: AveragePrecision, distances: Distances | None = None
+    query: Labelled, gallery: Labelled, average_precision: AveragePrecision, distances: Distances | None, rerank: bool
 ) -> QueryResults:
     if average_precision not in get_args(AveragePrecision):
         raise UserError(f"average_precision is {average_precision!r}; choose 'step' or 'trapezoid'.")
@@ -86,9 +93,20 @@ def score_queries(
         broken = (~torch.linalg.vector_norm(side.embeddings, dim=1).isfinite()).nonzero()
         if len(broken):
             raise UserError(f"Row {int(broken[0])} of the {name} embeddings holds NaN or infinity; check the model.")
-    chunks = []
-    for ranks in match_ranks(query, gallery, distances):
-        ranks = ranks[ranks[:, 0].isfinite()]
+    if distances and rerank:
+        raise UserError(
+            "Re-ranking needs Euclidean distances, and this method has a distance of its own. Turn rerank off."
+        )
+    if distances:
+        measure = plain_distances(query.embeddings, gallery.embeddings, distances)
+    elif rerank:
+        measure = reranked_distances(query.embeddings, gallery.embeddings)
+    else:
+        measure = squared_distances(query.embeddings, gallery.embeddings, ranking_only=True)
+    chunks, matched = [], []
+    for ranks in match_ranks(query, gallery, measure):
+        matched.append(ranks[:, 0].isfinite())
+        ranks = ranks[matched[-1]]
         matches = ranks.isfinite().sum(dim=1)
         hits = torch.arange(1, ranks.shape[1] + 1, device=ranks.device)
         precision = hits / ranks
@@ -102,7 +120,19 @@ def score_queries(
             "No query has a match in the gallery. Check that both sides use the same ids, and leave the cameras out "
             "if each vehicle was seen by only one."
         )
-    return QueryResults(precisions, first_ranks, penalties, len(query.vehicles))
+    return QueryResults(
+        precisions, first_ranks, penalties, query.vehicles[torch.cat(matched)].cpu(), len(query.vehicles)
+    )
+
+
+def bootstrap_interval(trials: Sequence[QueryResults], draws: int = 2000) -> tuple[float, float]:
+    """A 95 % interval for mAP. It resamples whole query vehicles, since one vehicle's queries fail together."""
+    _, vehicles = np.unique(np.concatenate([trial.vehicles for trial in trials]), return_inverse=True)
+    sums = np.bincount(vehicles, np.concatenate([trial.average_precision for trial in trials]))
+    counts, rng = np.bincount(vehicles), np.random.default_rng(0)
+    samples = (rng.integers(len(sums), size=len(sums)) for _ in range(draws))
+    low, high = np.quantile([sums[sample].sum() / counts[sample].sum() for sample in samples], [0.025, 0.975])
+    return float(low), float(high)
 
 
 def label_codes(labels: Any) -> Tensor:

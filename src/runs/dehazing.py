@@ -1,9 +1,17 @@
 """`setting=dehaze`, which trains nothing of its own: it puts an MPRNet in front of the `clear` model."""
 
+from functools import partial
 from pathlib import Path
 
-from rvsl.checkpoint import Checkpoint, read_checkpoint
+import pandas as pd
+
+from rvsl.checkpoint import Checkpoint, load_network
 from rvsl.config import compose
+from rvsl.data.table import evaluation_rows
+from rvsl.distributed import on_first_rank
+from rvsl.inference.embedder import Embedder
+from rvsl.inference.evaluation import score_retrieval
+from rvsl.nets.compared.mprnet import Dehazed
 from rvsl.settings import Train
 
 # What the dehazer takes over from the run. None of it depends on the compared method, so all share one dehazer.
@@ -21,14 +29,15 @@ def prerequisites(settings: Train) -> tuple[Train, Train]:
     return settings.model_copy(update=beside | {"setting": clear}), dehazer.model_copy(update=beside | shared)
 
 
-def combine(clear_file: Path, dehazer_file: Path, output: Path) -> None:
-    """Write checkpoints that hold both networks."""
-    clear, dehazer = read_checkpoint(clear_file), read_checkpoint(dehazer_file)
-    header = clear.header.model_copy(update={"setting": "dehaze", "dehazer": dehazer.header.arguments})
-    weights = {
-        f"descriptor.{role}.{name}": value
-        for role, part in (("dehazer", dehazer), ("descriptor", clear))
-        for name, value in part.under("descriptor.").items()
-    }
+def combine(clear_file: Path, dehazer_file: Path, settings: Train, table: pd.DataFrame) -> None:
+    """Write checkpoints that hold both networks, with a threshold set on dehazed validation images."""
+    (header, descriptor), (dehazer_header, dehazer) = load_network(clear_file), load_network(dehazer_file)
+    header = header.model_copy(update={"setting": "dehaze", "dehazer": dehazer_header.arguments})
+    embedder = Embedder(Dehazed(dehazer, descriptor), header, settings.trainer.accelerator, settings.trainer.precision)
+    rows = next(iter(evaluation_rows(table, "val").values()))
+    header.threshold = score_retrieval(embedder, rows, settings.data, settings.haze).threshold(
+        settings.false_match_rate
+    )
+    checkpoint = Checkpoint(header, embedder.network.state_dict(prefix="descriptor."))
     for name in ("best", "last"):
-        Checkpoint(header, weights).write(output / "checkpoints" / f"{name}.ckpt")
+        on_first_rank(partial(checkpoint.write, settings.output_dir / "checkpoints" / f"{name}.ckpt"))

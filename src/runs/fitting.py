@@ -91,5 +91,6 @@ def _validate(model: Method, rows: pd.DataFrame) -> dict[str, float]:
     if settings.method.kind == "dehazer":
         scores = score_restoration(Model(*arguments), rows, settings.haze, settings.workers)
         return {"psnr": scores["psnr"]}
-    scores = score_retrieval(Embedder(*arguments), rows, settings.data, settings.haze, settings.workers).scores
-    return {name: scores[name] for name in ("mAP", "rank1")}
+    result = score_retrieval(Embedder(*arguments), rows, settings.data, settings.haze, settings.workers)
+    model.header.threshold = result.threshold(settings.false_match_rate)
+    return {name: result.scores[name] for name in ("mAP", "rank1")}

@@ -36,6 +36,25 @@ def require_unused(folder: Path, own_files: tuple[str, ...] = _OWN_FILES) -> Non
         raise UserError(f"{folder} already holds {taken[0]}, and is never overwritten. {remedy}")
 
 
+def require_outside(folder: Path, source: Path) -> None:
+    if folder.is_relative_to(source):
+        raise UserError(f"output_dir lies in {source}, where its images would pass for sources. Choose one outside it.")
+
+
+def require_replaceable(folder: Path, command: str, files: tuple[str, ...]) -> None:
+    """A command may replace its own earlier output, which `mark` tells from other files of the same names."""
+    taken = [name for name in files if (folder / name).exists()]
+    if taken and not (folder / f".rvsl-{command}").exists():
+        raise UserError(
+            f"{folder} already holds a {taken[0]} that `{command}` did not write. Choose another output_dir."
+        )
+
+
+def mark(folder: Path, command: str) -> None:
+    with atomic_write(folder / f".rvsl-{command}"):
+        pass
+
+
 def lock(folder: Path) -> AbstractContextManager:
     """Keep other processes out of the folder. The system lifts the lock when this one ends, however it ends."""
     try:

@@ -35,6 +35,8 @@ def cluster() -> ClusterEnvironment:
     if "RANK" in os.environ and "LOCAL_RANK" in os.environ:
         return TorchElasticEnvironment()
     if SLURMEnvironment.detect() and int(os.environ["SLURM_NTASKS"]) > 1 and "SLURM_STEP_ID" in os.environ:
+        if "SLURM_NTASKS_PER_NODE" not in os.environ:
+            raise UserError("SLURM started several tasks without --ntasks-per-node. Set it to trainer.devices.")
         return SLURMEnvironment(auto_requeue=False)
     return LightningEnvironment()
 

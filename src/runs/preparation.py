@@ -1,17 +1,20 @@
 """From settings to a checked table, a data module and a model."""
 
 import logging
+import re
+from pathlib import Path
 
 import pandas as pd
 import torch
 
+from rvsl.checkpoint import read_checkpoint
 from rvsl.data.checks import batch_problems, file_problems, leak_problems, match_problems, pool_problems
 from rvsl.data.module import StepsDataModule
 from rvsl.data.pool import PoolDataModule
 from rvsl.data.splits import draw_validation
 from rvsl.data.streams import StreamsDataModule
 from rvsl.data.table import CLEAR, HAZY, summary
-from rvsl.errors import stop_on
+from rvsl.errors import UserError, some_of, stop_on
 from rvsl.inference.evaluation import restoration_rows
 from rvsl.methods.base import Method
 from rvsl.methods.rvsl import RVSL
@@ -20,6 +23,8 @@ from rvsl.nets.recompute import recompute_activations
 from rvsl.settings import RVSLMethod, Train
 
 log = logging.getLogger(__name__)
+
+_PER_LABEL = re.compile(r"classifier|class_centres|\.sie$")  # weights with a row for each vehicle, camera or view
 
 
 def checked_table(settings: Train, table: pd.DataFrame) -> pd.DataFrame:
@@ -55,6 +60,25 @@ def build(settings: Train, table: pd.DataFrame) -> tuple[Method, StepsDataModule
     else:
         pool = PoolDataModule(settings, settings.method, table)
         built = Supervised(settings, settings.method, pool), pool
+    if settings.init and not settings.resumes_from_checkpoint:
+        start_from(settings.init, built[0])
     if settings.trainer.activation_checkpointing:
         recompute_activations(built[0])
     return built
+
+
+def start_from(file: Path, model: Method) -> None:
+    """Take over every weight of a checkpoint, except those that belong to its own vehicles, cameras and views."""
+    header, weights, _ = read_checkpoint(file)
+    own = model.state_dict()
+    fresh = {name: value for name, value in own.items() if _PER_LABEL.search(name)}
+    taken = {name: value for name, value in weights.items() if not _PER_LABEL.search(name)}
+    names = sorted((own.keys() - fresh.keys()) | taken.keys())
+    unfit = [name for name in names if name not in own or name not in taken or own[name].shape != taken[name].shape]
+    if unfit:
+        raise UserError(
+            f"init={file} does not fit this run ({some_of(unfit, 2)}). It holds {header.title} on {header.trunk.name} "
+            f"at {header.image_size} px: give the method, scale and trunk of the config.yaml in its run's folder."
+        )
+    model.load_state_dict(taken | fresh)
+    log.info(f"Starting from {file}, with new classifiers.")

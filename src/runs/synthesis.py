@@ -6,17 +6,15 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from PIL import Image
 
 from rvsl.data.checks import file_problems
-from rvsl.data.images import load_depth, load_rgb, to_pil, to_tensor
+from rvsl.data.images import load_depth, load_rgb, save_image, to_pil, to_tensor
 from rvsl.data.manifest import read_manifest, write_manifest
 from rvsl.data.readers.folder import read_folder
 from rvsl.data.readers.listing import list_images
 from rvsl.data.samplers import seeded
 from rvsl.data.table import make_table
 from rvsl.errors import UserError, some_of, stop_on
-from rvsl.files import atomic_write
 from rvsl.haze.scattering import add_haze, depth_ramp, draw_haze
 from rvsl.parallel import parallel_map
 from rvsl.reporting.contact_sheet import write_contact_sheet
@@ -24,12 +22,6 @@ from rvsl.runs import folder
 from rvsl.settings import Haze, Synthesize
 
 log = logging.getLogger(__name__)
-
-_SAVE_OPTIONS: dict[str, dict[str, int]] = {
-    "JPEG": {"quality": 95},
-    "WEBP": {"quality": 95},
-    "PNG": {"compress_level": 1},
-}
 
 
 def run_synthesis(settings: Synthesize) -> None:
@@ -72,7 +64,8 @@ def _write_all(rows: pd.DataFrame, table: pd.DataFrame, settings: Synthesize) ->
     finally:
         torch.set_num_threads(threads)
 
-    write_contact_sheet(rows, output / "contact_sheet.jpg")
+    pairs = [(row.path, row.hazy_path, f"beta {row.beta:.1f}, A {row.airlight:.2f}") for row in rows.itertuples()]
+    write_contact_sheet(pairs, output / "contact_sheet.jpg")
     table = table.assign(beta=float("nan"), airlight=float("nan"))
     rendered = table[table.domain == "synthetic"].path
     for column in ("hazy_path", "depth_path", "beta", "airlight"):
@@ -88,8 +81,7 @@ def _read_source(settings: Synthesize) -> pd.DataFrame:
     source = settings.source
     if not source.exists():
         raise UserError(f"source={source} does not exist. Give a folder of clear images, or a manifest.")
-    if source.is_dir() and settings.output_dir.is_relative_to(source):
-        raise UserError(f"output_dir lies in {source}, where twins would pass for clear images. Choose one outside it.")
+    folder.require_outside(settings.output_dir, source)
     table = make_table(read_folder(source, settings.labels, "labels")) if source.is_dir() else read_manifest(source)
     return table.assign(domain=table.domain.replace("", "synthetic"))
 
@@ -112,6 +104,4 @@ def _write_twin(source: str, target: str, depth_map: str, beta: float, airlight:
     clear = load_rgb(source)
     depth = load_depth(depth_map, clear.size) if depth_map else depth_ramp(clear.height, haze)
     hazy = add_haze(to_tensor(clear), depth, torch.tensor(beta), torch.tensor(airlight))
-    kind = Image.registered_extensions().get(Path(target).suffix.lower(), "PNG")
-    with atomic_write(Path(target), sync=False) as file:
-        to_pil(hazy).save(file, kind, **_SAVE_OPTIONS.get(kind, {}))
+    save_image(to_pil(hazy), Path(target))

@@ -15,19 +15,28 @@ from torch import Tensor
 from rvsl.checkpoint import read_checkpoint
 from rvsl.data.checks import file_problems, leak_problems, match_problems
 from rvsl.data.datasets import ImageRows
+from rvsl.data.images import to_pil
 from rvsl.data.manifest import write_manifest
 from rvsl.data.sources import read_table
 from rvsl.data.table import evaluation_rows, fingerprint, parts, summary
 from rvsl.distributed import on_first_rank
-from rvsl.errors import some_of, stop_on
+from rvsl.errors import UserError, some_of, stop_on
+from rvsl.inference.dehazer import Dehazer
 from rvsl.inference.embedder import Embedder
-from rvsl.inference.evaluation import Retrieval, restoration_rows, score_restoration, score_retrieval
+from rvsl.inference.evaluation import (
+    Retrieval,
+    restoration_rows,
+    score_across_weathers,
+    score_restoration,
+    score_retrieval,
+)
 from rvsl.inference.model import Model
-from rvsl.reporting.run_report import Shown, write_report
-from rvsl.retrieval.ranking import UNKNOWN
+from rvsl.reporting.run_report import Shown, score_tables, write_report
+from rvsl.retrieval import reranking
+from rvsl.retrieval.ranking import UNKNOWN, plain_distances
 from rvsl.runs import folder, tracking
 from rvsl.runs.launch import launch
-from rvsl.settings import Evaluate, Haze, Train
+from rvsl.settings import Evaluate, Execution, Haze, Train
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +50,6 @@ def run_evaluation(settings: Evaluate) -> None:
 
 def _evaluate(settings: Evaluate) -> None:
     def prepare() -> pd.DataFrame:
-        folder.require_unused(settings.output_dir)
-        read_checkpoint(settings.checkpoint)
         table = read_table(settings.data)
         rows = table[parts(table) == "test"]
         log.info(f"data={settings.data.name}\n{summary(rows).to_string(index=False)}")
@@ -55,34 +62,46 @@ def _evaluate(settings: Evaluate) -> None:
         write_manifest(rows, settings.output_dir / "manifest.csv")
         return table
 
+    on_first_rank(partial(folder.require_unused, settings.output_dir))
+    model = load_model(settings.checkpoint, settings.trainer)
+    if settings.rerank and model.network.distances:
+        raise UserError(
+            f"{model.header.method} has a distance of its own, which cannot be re-ranked. Leave rerank off."
+        )
     with ExitStack() as stack:
-        score_and_report(settings.checkpoint, on_first_rank(prepare), settings, {})
+        score_and_report(model, on_first_rank(prepare), settings, {}, rerank=settings.rerank)
+
+
+def load_model(checkpoint: Path, execution: Execution) -> Model:
+    """A `Dehazer` for MPRNet, and an `Embedder` for anything else."""
+    dehazes = checkpoint.suffix.lower() != ".onnx" and read_checkpoint(checkpoint).header.network == "mprnet"
+    return (Dehazer if dehazes else Embedder.load)(checkpoint, execution.accelerator, execution.precision)
 
 
 def score_and_report(
-    checkpoint: Path,
+    model: Model,
     table: pd.DataFrame,
     settings: Train | Evaluate,
     about: Mapping[str, Any],
     history: pd.DataFrame | None = None,
     panels: Panels | None = None,
     logger: WandbLogger | None = None,
+    rerank: bool = False,
 ) -> None:
     """Score on every rank. Rank 0 then writes `report.html` and, last of all, `metrics.json`."""
-    data, haze, header = settings.data, settings.haze, read_checkpoint(checkpoint).header
-    model = (Model if header.network == "mprnet" else Embedder).load(
-        checkpoint, settings.trainer.accelerator, settings.trainer.precision
-    )
+    data, haze, header, threshold = settings.data, settings.haze, model.header, model.header.threshold
     results: dict[str, Retrieval] = {}
     if isinstance(model, Embedder):
         results = {
-            domain: score_retrieval(model, rows, data, haze) for domain, rows in evaluation_rows(table, "test").items()
+            domain: score_retrieval(model, rows, data, haze, rerank=rerank)
+            for domain, rows in evaluation_rows(table, "test").items()
         }
         scores = {domain: result.scores for domain, result in results.items()}
     else:
         clear = restoration_rows(table, "test")
         scores = {"synthetic": score_restoration(model, clear, haze)} if len(clear) else {}
         panels = _dehazing_panels(model, table, haze)
+    across_weathers = score_across_weathers(results, data, haze, rerank) if results else {}
 
     def write() -> None:
         notes = [DEMO_NOTE] if data.name == "demo" else []
@@ -91,6 +110,8 @@ def score_and_report(
                 f"The checkpoint trained on vehicles with the ids of {len(seen):,} test vehicles ({some_of(seen)}). "
                 "If they are the same vehicles, these scores are too high."
             )
+        if rerank:
+            notes.append("The scores are re-ranked. The threshold and the pictures use plain distances.")
         metrics = {
             "method": header.method,
             "setting": header.setting,
@@ -98,42 +119,51 @@ def score_and_report(
             **about,
             "data": {"name": data.name, "fingerprint": fingerprint(table)},
             "test": scores,
-            "protocol": {"distance": model.network.distance_name, **data.protocol.model_dump()},
+            "across_weathers": across_weathers,
+            "mAP_interval": {domain: result.interval() for domain, result in results.items()},
+            "threshold": threshold
+            and threshold.model_dump()
+            | {"test": {domain: result.rates(threshold) for domain, result in results.items()}},
+            "protocol": {
+                "distance": model.network.distance_name,
+                **data.protocol.model_dump(),
+                **({"reranking": reranking.DESCRIPTION} if rerank else {}),
+            },
         }
-        cmc = {domain: result.cmc for domain, result in results.items()}
-        strips = {domain: _rank_strips(result, model, haze) for domain, result in results.items()}
+        cmc = {domain: result.cmc() for domain, result in results.items()}
+        strips = {domain: _rank_strips(result, haze) for domain, result in results.items()}
         report = settings.output_dir / "report.html"
         write_report(report, f"{header.title} on data={data.name}", notes, metrics, cmc, strips, history, panels)
         if logger:
             tracking.log_results(logger, metrics, panels or {}, strips)
         folder.finish(settings.output_dir, metrics)
-        shown = pd.DataFrame.from_dict(scores, orient="index").to_string(float_format="%.3f")
+        shown = "\n\n".join(part.to_string(float_format="%.4f") for part in score_tables(metrics))
         log.info("\n".join(["", f"Test scores of {header.title}", shown, *notes, "", f"Report: {report}"]))
 
     on_first_rank(write)
 
 
-def _rank_strips(result: Retrieval, model: Model, haze: Haze, queries: int = 6, ranks: int = 10) -> list[list[Shown]]:
-    embeddings, vehicles, cameras = result.embedded
-    images = ImageRows(result.rows, model.header.image_size, haze)
-    is_query = torch.tensor(result.rows.is_query.to_numpy(), device=model.device)
+def _rank_strips(result: Retrieval, haze: Haze, queries: int = 6, ranks: int = 10) -> list[list[Shown]]:
+    embedder, (embeddings, vehicles, cameras) = result.embedder, result.embedded
+    images = ImageRows(result.rows, embedder.header.image_size, haze)
+    is_query = torch.tensor(result.rows.is_query.to_numpy(), device=embedder.device)
     candidates = is_query.nonzero()[:, 0].tolist()
-    measure = model.network.distances or partial(torch.cdist, compute_mode="donot_use_mm_for_euclid_dist")
+    measure = plain_distances(embeddings, embeddings, embedder.distances)
     strips = []
     for query in candidates[:: max(1, len(candidates) // queries)][:queries]:
-        distances = measure(embeddings[query, None], embeddings)[0]
-        same = (vehicles == vehicles[query]) & (vehicles != UNKNOWN)
+        distances = measure(slice(query, query + 1))[0]
+        same = (vehicles == vehicles[query]) & (vehicles != UNKNOWN) & ~is_query
         ranked = ~is_query & ~(same & (cameras == cameras[query]) & (cameras != UNKNOWN))
         order = distances.argsort()
         rows = [query, *order[ranked[order]][:ranks].tolist()]
         strips.append(
             [
                 Shown(
-                    image,
+                    to_pil(image),
                     Path(images.paths[row]).name,
                     images.vehicles[row],
                     float(distances[row]),
-                    row != query and bool(same[row]),
+                    bool(same[row]),
                 )
                 for image, row in zip(images[rows].as_seen(), rows, strict=True)
             ]

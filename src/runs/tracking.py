@@ -57,22 +57,19 @@ def log_results(
 ) -> None:
     import wandb
 
-    def picture(images: Tensor, columns: int) -> wandb.Image:
-        return wandb.Image(to_pil(make_grid(images, nrow=columns)))
-
     results: dict[str, Any] = {key.replace(".", "/"): value for key, value in flatten(metrics["test"], "test.")}
     for heading, rows in panels.items():
         images = torch.cat(list(rows.values()))
-        results[f"panels/{heading.replace(':', '')}"] = picture(images, len(images) // len(rows))
+        results[f"panels/{heading.replace(':', '')}"] = wandb.Image(to_pil(make_grid(images, len(images) // len(rows))))
     if strips:
         table = [
             [
                 domain,
-                query.vehicle,
-                picture(query.image, 1),
+                query.label,
+                wandb.Image(query.image),
                 rank,
-                match.vehicle,
-                picture(match.image, 1),
+                match.label,
+                wandb.Image(match.image),
                 match.distance,
                 match.correct,
             ]

@@ -1,6 +1,7 @@
 """A training run's life: find its folder, fit or resume, then test the best checkpoint."""
 
 import logging
+import shlex
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,7 @@ from rvsl.runs import dehazing, folder, tracking
 from rvsl.runs.fitting import fit
 from rvsl.runs.launch import launch
 from rvsl.runs.preparation import build, checked_table
-from rvsl.runs.testing import score_and_report
+from rvsl.runs.testing import load_model, score_and_report
 from rvsl.settings import Train
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,7 @@ def _train(settings: Train) -> None:
         about: dict[str, Any] = {"seed": settings.seed, "key": key}
         history, panels = None, None
         if settings.setting.dehaze:
-            on_first_rank(partial(dehazing.combine, clear, dehazer, output))
+            dehazing.combine(clear, dehazer, settings, table)
         else:
             about |= {
                 "steps": data.schedule.steps,
@@ -58,8 +59,9 @@ def _train(settings: Train) -> None:
             }
             history, panels = on_first_rank(lambda: (pd.read_csv(output / "metrics.csv"), _panels(model, data)))
         best = output / "checkpoints" / "best.ckpt"
-        score_and_report(best, table, settings, about, history, panels, logger)
-    log.info(f"Checkpoint: {best}")
+        score_and_report(load_model(best, settings.trainer), table, settings, about, history, panels, logger)
+    shown = best.relative_to(Path.cwd()) if best.is_relative_to(Path.cwd()) else best
+    log.info(f"Checkpoint: {shlex.quote(str(shown))}")
 
 
 def _locate(settings: Train) -> tuple[Train, pd.DataFrame | None, str]:

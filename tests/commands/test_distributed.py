@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 
+import hydra
 import pytest
 import torch
 
@@ -9,7 +10,7 @@ from tests.helpers import command, edited, failure, metrics, read_step, same_wei
 from tests.processes import CPU, ending, started, succeeds, wait_for_step
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}
-RUN = CPU, "steps=8", "validations=2", "trainer.devices=2", "trainer.checkpoint_minutes=0"
+RUN = CPU, "steps=6", "validations=2", "trainer.devices=2", "trainer.checkpoint_minutes=0"
 
 
 def free_port():
@@ -47,7 +48,7 @@ def test_a_dead_rank_ends_the_run_and_it_resumes_exactly(two_ranks, tiny, tmp_pa
     assert status == 1
     assert "Error: Rank 1 was killed by SIGKILL" in output
     assert "Traceback" not in output
-    assert 2 <= read_step(run) < 8
+    assert 2 <= read_step(run) < 6
     succeeds(f"resume={run}")
     assert same_weights(weights(run), weights(two_ranks / "run"))
 
@@ -90,7 +91,13 @@ def test_two_torchrun_nodes_finish_a_sweep_of_the_other_methods(tiny, tmp_path):
 
 
 def test_two_slurm_tasks_share_one_default_folder(tiny, tmp_path):
-    job = {"SLURM_NTASKS": "2", "SLURM_JOB_NAME": "rvsl", "SLURM_STEP_ID": "0", "SLURM_NODEID": "0"}
+    job = {
+        "SLURM_NTASKS": "2",
+        "SLURM_NTASKS_PER_NODE": "2",
+        "SLURM_JOB_NAME": "rvsl",
+        "SLURM_STEP_ID": "0",
+        "SLURM_NODEID": "0",
+    }
     job |= LOOPBACK | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     tasks = [job | {"SLURM_PROCID": task, "SLURM_LOCALID": task} for task in "01"]
     arguments = *tiny, CPU, "trainer.devices=2", "method=transreid", "trunk.name=test_vit"
@@ -109,10 +116,9 @@ def test_submitits_local_launcher_runs_a_sweep(tiny, tmp_path):
 
 
 def test_the_slurm_launcher_asks_for_a_task_per_device():
-    output = succeeds(
-        "hydra/launcher=slurm", "trainer.devices=4", "--cfg", "hydra", "-p", "hydra.launcher", "--resolve"
-    )
-    assert "tasks_per_node: 4" in output
+    with hydra.initialize_config_module("rvsl.conf", version_base="1.3"):
+        config = hydra.compose("train", ["hydra/launcher=slurm", "trainer.devices=4"], return_hydra_config=True)
+    assert config.hydra.launcher.tasks_per_node == config.hydra.launcher.gpus_per_node == 4
 
 
 def test_nodes_that_nobody_started_are_refused(tiny, tmp_path):

@@ -77,7 +77,7 @@ def test_the_best_checkpoint_is_chosen_on_validation_alone(tiny, tmp_path, monke
 
     def fake_scores(embedder, rows, *args):
         sizes.append(len(rows))
-        return SimpleNamespace(scores={"mAP": next(scores), "rank1": 0.0})
+        return SimpleNamespace(scores={"mAP": next(scores), "rank1": 0.0}, threshold=lambda rate: None)
 
     monkeypatch.setattr("rvsl.runs.fitting.score_retrieval", fake_scores)
     trained(tmp_path, *tiny, "validations=3")
@@ -174,7 +174,9 @@ def test_users_text_stays_text(tiny, manifest, tmp_path):
     assert pd.read_csv(folder / "manifest.csv").vehicle_id.str.startswith("'=1+<script>").all()
 
 
-@pytest.mark.parametrize("name", ["train", "evaluate", "synthesize", "assemble_fvrid", "report", "dashboard"])
+@pytest.mark.parametrize(
+    "name", ["train", "evaluate", "synthesize", "assemble_fvrid", "report", "dashboard", "search", "export", "dehaze"]
+)
 def test_help_has_examples_and_does_not_wait_for_torch(name):
     result = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", f"src.{name}", "--help"], capture_output=True, text=True, check=True

@@ -41,8 +41,6 @@ class Tokens(nn.Module):
 
 
 class TransReID(Network):
-    takes_cameras = True
-
     def __init__(self, blueprint: Blueprint, stride: int, sie_weight: float, drop_path: float) -> None:
         super().__init__()
         vit = load_timm(blueprint.trunk, "vision_transformer", drop_path_rate=drop_path)
@@ -53,6 +51,7 @@ class TransReID(Network):
         self.cameras, self.views, self.sie_weight = blueprint.cameras, blueprint.views, sie_weight
         pairs = max(1, self.cameras) * max(1, self.views)
         self.sie = nn.Parameter(0.02 * torch.randn(pairs, vit.embed_dim)) if self.cameras or self.views else None
+        self.takes_cameras = self.sie is not None
         self.necks = nn.ModuleList(bn_neck(vit.embed_dim) for _ in range(1 + _GROUPS))
         self.classifiers = nn.ModuleList(classifier(vit.embed_dim, blueprint.vehicles) for _ in range(1 + _GROUPS))
 

@@ -1,0 +1,7 @@
+"""Write a checkpoint as model.onnx."""
+
+from rvsl.cli import run_command
+from rvsl.settings import Export
+
+if __name__ == "__main__":
+    run_command("export", Export, "rvsl.runs.deployment.run_export")

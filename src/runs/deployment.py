@@ -1,0 +1,48 @@
+"""`export` and `dehaze`."""
+
+import logging
+from pathlib import Path
+
+from rvsl.data.file_checks import inspect_images
+from rvsl.data.images import save_image
+from rvsl.data.readers.listing import list_images
+from rvsl.errors import UserError, stop_on
+from rvsl.inference.dehazer import MAX_PIXELS, Dehazer
+from rvsl.inference.embedder import Embedder
+from rvsl.inference.onnx_file import export_onnx
+from rvsl.progress import progress_bar
+from rvsl.reporting.contact_sheet import write_contact_sheet
+from rvsl.runs import folder
+from rvsl.settings import Dehaze, Export
+
+log = logging.getLogger(__name__)
+
+
+def run_export(settings: Export) -> None:
+    file = settings.output_dir / "model.onnx"
+    folder.require_unused(settings.output_dir, (file.name,))
+    if settings.checkpoint.suffix.lower() == ".onnx":
+        raise UserError(f"{settings.checkpoint} is exported already. Give a .ckpt file.")
+    embedder = Embedder.load(settings.checkpoint, "cpu", "32-true")
+    difference = export_onnx(embedder.network, embedder.header, file)
+    log.info(f"Wrote {file}. At batch sizes 1 and 3 it is within {difference:.1e} of PyTorch.")
+
+
+def run_dehazing(settings: Dehaze) -> None:
+    output = settings.output_dir
+    folder.require_unused(output, ("dehazed", "contact_sheet.jpg"))
+    folder.require_outside(output, settings.source)
+    dehazer = Dehazer(settings.checkpoint, settings.trainer.accelerator, settings.trainer.precision)
+    rows = list_images(settings.source)
+    sizes, problems = inspect_images(rows.path.tolist())
+    problems += [
+        f"{path} has more than {MAX_PIXELS:,} pixels; crop it"
+        for path, (width, height) in sizes.items()
+        if width * height > MAX_PIXELS
+    ]
+    stop_on(problems, "The source")
+    pairs = [(path, str(output / "dehazed" / name), "") for path, name in rows.itertuples(index=False)]
+    for source, target, _ in progress_bar(pairs, "Dehazing", unit="image"):
+        save_image(dehazer(source), Path(target))
+    write_contact_sheet(pairs, output / "contact_sheet.jpg")
+    log.info(f"Wrote {len(pairs):,} images to {output / 'dehazed'}\nContact sheet: {output / 'contact_sheet.jpg'}")
