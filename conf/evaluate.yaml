@@ -7,6 +7,7 @@ defaults:
 
 checkpoint: ???  # a .ckpt or .onnx file
 rerank: false  # k-reciprocal re-ranking
+workers: null  # processes that decode images; null picks none on a CPU and up to 8 for a GPU
 
 hydra:
   help:

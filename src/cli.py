@@ -30,7 +30,7 @@ _PATH_KEY = re.compile(
 def run_command(name: str, schema: type[Settings], job: str) -> None:
     """Compose `conf/<name>.yaml` with the command line, and run `job` once for each resulting config.
 
-    `job` is a function's dotted name. Importing it takes seconds, so the settings are checked first.
+    `job` names a function as "module:name". Importing it takes seconds, so the settings are checked first.
     """
     sweeping = not {"-m", "--multirun"}.isdisjoint(sys.argv)
     sys.argv[1:] = [_quote_path(argument, sweeping) for argument in sys.argv[1:]]

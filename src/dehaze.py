@@ -4,4 +4,4 @@ from rvsl.cli import run_command
 from rvsl.settings import Dehaze
 
 if __name__ == "__main__":
-    run_command("dehaze", Dehaze, "rvsl.runs.deployment.run_dehazing")
+    run_command("dehaze", Dehaze, "rvsl.runs.deployment:run_dehazing")

@@ -4,4 +4,4 @@ from rvsl.cli import run_command
 from rvsl.settings import Evaluate
 
 if __name__ == "__main__":
-    run_command("evaluate", Evaluate, "rvsl.runs.testing.run_evaluation")
+    run_command("evaluate", Evaluate, "rvsl.runs.testing:run_evaluation")

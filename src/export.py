@@ -4,4 +4,4 @@ from rvsl.cli import run_command
 from rvsl.settings import Export
 
 if __name__ == "__main__":
-    run_command("export", Export, "rvsl.runs.deployment.run_export")
+    run_command("export", Export, "rvsl.runs.deployment:run_export")

@@ -4,4 +4,4 @@ from rvsl.cli import run_command
 from rvsl.settings import Report
 
 if __name__ == "__main__":
-    run_command("report", Report, "rvsl.runs.summary.run_report")
+    run_command("report", Report, "rvsl.runs.summary:run_report")

@@ -266,6 +266,7 @@ class Dehaze(Settings):
 class Evaluate(Settings):
     checkpoint: UserPath
     rerank: bool
+    workers: NonNegativeInt | None
     output_dir: UserPath
     data: Data
     haze: Haze

@@ -16,4 +16,4 @@ Method.on_train_batch_start = lambda self, batch, index: LABELS.append(batch[1][
 Method.on_train_end = lambda self: torch.save((self.state_dict(), LABELS), FOLDER / f"{rank()}.pt")
 
 if __name__ == "__main__":
-    run_command("train", Train, "rvsl.runs.training.run_training")
+    run_command("train", Train, "rvsl.runs.training:run_training")

@@ -25,8 +25,10 @@ class IdentityMining(pl.Callback):
     ) -> None:
         model, data, settings = self.model, self.data, self.model.settings
         if model.header.step in data.schedule.mining_steps and len(data.unlabelled):
-            embedder = Embedder(model.descriptor, model.header, model.device, settings.trainer.precision)
-            embeddings = embedder.embed_rows(data.unlabelled, settings.haze, settings.workers)
+            embedder = Embedder(
+                model.descriptor, model.header, model.device, settings.trainer.precision, settings.workers
+            )
+            embeddings = embedder.embed_rows(data.unlabelled, settings.haze)
             groups = mine_identities(embeddings, **self.mining.model_dump())
             model.train()
             data.add_mined(groups)

@@ -33,7 +33,7 @@ STOCK = Header(
     method="A stock ImageNet trunk",
     network="baseline",
     arguments={"rank_after_neck": False},
-    trunk=Trunk(name="resnet50.tv_in1k", weights="imagenet", blocks=4),
+    trunk=Trunk(name="resnet50.tv_in1k", weights="imagenet"),
     image_size=128,
     vehicles=[""],
 )
@@ -57,12 +57,14 @@ class Embedder(Model):
         distances: None where the Euclidean distance ranks. For VOC-ReID and PVEN, their own: pass it to `rvsl.score`.
     """
 
-    def __init__(self, network: Network, header: Header, device: str | torch.device, precision: str) -> None:
+    def __init__(
+        self, network: Network, header: Header, device: str | torch.device, precision: str, workers: int | None = None
+    ) -> None:
         if header.network == "mprnet":
             raise UserError(
                 "This checkpoint is a dehazer, and gives no embeddings. Use that of a run with setting=dehaze."
             )
-        super().__init__(network, header, device, precision)
+        super().__init__(network, header, device, precision, workers)
         self.distances = network.distances
 
     @classmethod
@@ -140,11 +142,11 @@ class Embedder(Model):
             images, *(class_numbers(pd.Series(map(str, given)), known).to(self.device) for given, known in labels)
         )
 
-    def embed_rows(self, rows: pd.DataFrame, haze: Haze, workers: int | None = None) -> Tensor:
+    def embed_rows(self, rows: pd.DataFrame, haze: Haze) -> Tensor:
         """Embed rows of the table, synthetic ones in their fixed haze."""
 
         def embed(batch: Decoded) -> Tensor:
             own = rows.iloc[batch.rows.tolist()]
             return self.embed_batch(batch.as_seen(), own.camera_id.tolist(), own.view.tolist())
 
-        return self.map_rows(embed, ImageRows(rows, self.header.image_size, haze), workers)
+        return self.map_rows(embed, ImageRows(rows, self.header.image_size, haze))

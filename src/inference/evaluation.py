@@ -72,11 +72,9 @@ class Retrieval:
         return match_rates(*self.sides(), self.embedder.distances, threshold.distance)
 
 
-def score_retrieval(
-    embedder: Embedder, rows: pd.DataFrame, data: Data, haze: Haze, workers: int | None = None, rerank: bool = False
-) -> Retrieval:
+def score_retrieval(embedder: Embedder, rows: pd.DataFrame, data: Data, haze: Haze, rerank: bool = False) -> Retrieval:
     """Score one domain's queries and gallery, as `evaluation_rows` gives them."""
-    return Retrieval(embedder, rows, embedder.embed_rows(rows, haze, workers), data, rerank, trial_queries(rows, data))
+    return Retrieval(embedder, rows, embedder.embed_rows(rows, haze), data, rerank, trial_queries(rows, data))
 
 
 def score_across_weathers(
@@ -122,7 +120,7 @@ def restoration_rows(table: pd.DataFrame, part: str) -> pd.DataFrame:
     return table[(parts(table) == part) & table.domain.isin(CLEAR)].drop_duplicates("path").assign(hazed=True)
 
 
-def score_restoration(dehazer: Model, rows: pd.DataFrame, haze: Haze, workers: int | None = None) -> dict[str, float]:
+def score_restoration(dehazer: Model, rows: pd.DataFrame, haze: Haze) -> dict[str, float]:
     """The mean PSNR and SSIM of the dehazed images and, for scale, of the hazy ones."""
 
     def compare(batch: Decoded) -> Tensor:
@@ -133,5 +131,5 @@ def score_restoration(dehazer: Model, rows: pd.DataFrame, haze: Haze, workers: i
             columns += [psnr.clamp(max=100).reshape(-1), torch.as_tensor(ssim).reshape(-1)]
         return torch.stack(columns, dim=1)
 
-    means = dehazer.map_rows(compare, ImageRows(rows, dehazer.header.image_size, haze), workers).mean(dim=0)
+    means = dehazer.map_rows(compare, ImageRows(rows, dehazer.header.image_size, haze)).mean(dim=0)
     return dict(zip(("psnr", "ssim", "hazy_psnr", "hazy_ssim"), means.tolist(), strict=True))

@@ -15,8 +15,11 @@ from rvsl.progress import progress_bar
 
 
 class Model:
-    def __init__(self, network: Network, header: Header, device: str | torch.device, precision: str) -> None:
+    def __init__(
+        self, network: Network, header: Header, device: str | torch.device, precision: str, workers: int | None = None
+    ) -> None:
         self.header, self.device = header, pick_device(device)
+        self.workers = workers  # processes that decode rows of the table
         self.bfloat16 = uses_bfloat16(precision, self.device)
         self.network: Network = network.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -26,14 +29,14 @@ class Model:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             return self.network(*inputs).float()
 
-    def map_rows(self, function: Callable[[Decoded], Tensor], rows: ImageRows, workers: int | None) -> Tensor:
+    def map_rows(self, function: Callable[[Decoded], Tensor], rows: ImageRows) -> Tensor:
         """Apply `function` to each row exactly once, and return the results in order on every rank.
 
         Ranks share out whole batches, the same ones as a single process would run.
         """
         size = inference_batch_size(rows.size, self.device)
         batches = [range(start, min(start + size, len(rows))) for start in range(0, len(rows), size)]
-        loader = batch_loader(rows, batches[rank() :: world_size()], self.device, workers)
+        loader = batch_loader(rows, batches[rank() :: world_size()], self.device, self.workers)
         own = [
             function(move_data_to_device(batch, self.device)).cpu()
             for batch in progress_bar(loader, "Scoring", delay=5)

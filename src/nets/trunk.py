@@ -77,7 +77,7 @@ def load_timm(trunk: Trunk, family: str, **options: Any) -> Any:
         model = timm.create_model(
             name,
             pretrained=trunk.weights != "random" and not trunk.ibn,
-            pretrained_cfg_overlay={"file": str(file)} if file else None,
+            pretrained_cfg_overlay={"file": str(file), "custom_load": False} if file else None,
             num_classes=0,
             **options,
         )

@@ -33,7 +33,9 @@ def combine(clear_file: Path, dehazer_file: Path, settings: Train, table: pd.Dat
     """Write checkpoints that hold both networks, with a threshold set on dehazed validation images."""
     (header, descriptor), (dehazer_header, dehazer) = load_network(clear_file), load_network(dehazer_file)
     header = header.model_copy(update={"setting": "dehaze", "dehazer": dehazer_header.arguments})
-    embedder = Embedder(Dehazed(dehazer, descriptor), header, settings.trainer.accelerator, settings.trainer.precision)
+    embedder = Embedder(
+        Dehazed(dehazer, descriptor), header, settings.trainer.accelerator, settings.trainer.precision, settings.workers
+    )
     rows = next(iter(evaluation_rows(table, "val").values()))
     header.threshold = score_retrieval(embedder, rows, settings.data, settings.haze).threshold(
         settings.false_match_rate

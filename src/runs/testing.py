@@ -36,7 +36,7 @@ from rvsl.retrieval import reranking
 from rvsl.retrieval.ranking import UNKNOWN, plain_distances
 from rvsl.runs import folder, tracking
 from rvsl.runs.launch import launch
-from rvsl.settings import Evaluate, Execution, Haze, Train
+from rvsl.settings import Evaluate, Haze, Train
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def _evaluate(settings: Evaluate) -> None:
         return table
 
     on_first_rank(partial(folder.require_unused, settings.output_dir))
-    model = load_model(settings.checkpoint, settings.trainer)
+    model = load_model(settings.checkpoint, settings)
     if settings.rerank and model.network.distances:
         raise UserError(
             f"{model.header.method} has a distance of its own, which cannot be re-ranked. Leave rerank off."
@@ -72,10 +72,14 @@ def _evaluate(settings: Evaluate) -> None:
         score_and_report(model, on_first_rank(prepare), settings, {}, rerank=settings.rerank)
 
 
-def load_model(checkpoint: Path, execution: Execution) -> Model:
+def load_model(checkpoint: Path, settings: Train | Evaluate) -> Model:
     """A `Dehazer` for MPRNet, and an `Embedder` for anything else."""
     dehazes = checkpoint.suffix.lower() != ".onnx" and read_checkpoint(checkpoint).header.network == "mprnet"
-    return (Dehazer if dehazes else Embedder.load)(checkpoint, execution.accelerator, execution.precision)
+    model = (Dehazer if dehazes else Embedder.load)(
+        checkpoint, settings.trainer.accelerator, settings.trainer.precision
+    )
+    model.workers = settings.workers
+    return model
 
 
 def score_and_report(

@@ -59,7 +59,7 @@ def _train(settings: Train) -> None:
             }
             history, panels = on_first_rank(lambda: (pd.read_csv(output / "metrics.csv"), _panels(model, data)))
         best = output / "checkpoints" / "best.ckpt"
-        score_and_report(load_model(best, settings.trainer), table, settings, about, history, panels, logger)
+        score_and_report(load_model(best, settings), table, settings, about, history, panels, logger)
     shown = best.relative_to(Path.cwd()) if best.is_relative_to(Path.cwd()) else best
     log.info(f"Checkpoint: {shlex.quote(str(shown))}")
 

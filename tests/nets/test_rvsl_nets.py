@@ -8,7 +8,7 @@ from rvsl.nets.base import Blueprint
 from rvsl.nets.discriminator import PatchDiscriminator
 from rvsl.nets.image_decoder import ImageDecoder
 from rvsl.nets.rvsl import RVSLDescriptor
-from rvsl.nets.trunk import load_resnet
+from rvsl.nets.trunk import load_resnet, load_timm
 from rvsl.settings import Trunk
 
 
@@ -88,3 +88,11 @@ def test_ibn_a_loads_a_users_weights_and_no_others(tmp_path):
     assert spreads[:, 32:].min() > 4
     with pytest.raises(UserError, match="IBN-a weights"):
         load_resnet(Trunk(name="resnet18", ibn=True, weights="imagenet"))
+
+
+def test_a_local_file_loads_into_a_vit_that_timm_publishes_as_numpy(tmp_path):
+    name, file = "vit_tiny_patch16_224.augreg_in21k_ft_in1k", tmp_path / "model.safetensors"
+    save_file(published := timm.create_model(name).state_dict(), file)
+    assert torch.equal(
+        load_timm(Trunk(name=name, weights=str(file)), "vision_transformer").pos_embed, published["pos_embed"]
+    )
