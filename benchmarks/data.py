@@ -46,7 +46,7 @@ def read_and_split(manifest: Path) -> str:
 
 
 def check(folder: Path, count: int) -> None:
-    from rvsl.runs.preparation import checked_table
+    from rvsl.runs.preparation import checked_table, split_table
 
     settings = settings_for(write_rows(folder / "check.csv", count))
     Image.effect_noise((32, 32), 60).resize((192, 192)).convert("RGB").save(folder / "one.jpg")
@@ -56,7 +56,7 @@ def check(folder: Path, count: int) -> None:
         path.write_bytes(jpeg)
     for label in ("first", "cached"):
         start = time.perf_counter()
-        checked_table(settings, read_table(settings.data))
+        checked_table(settings, split_table(settings))
         print(f"read, split and check {count:,} images, {label}: {time.perf_counter() - start:.1f} s")
 
 

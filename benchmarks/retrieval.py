@@ -2,7 +2,7 @@
 
 python benchmarks/retrieval.py score|rerank|search
 
-Vehicles and their images are Gaussian, with variances that fall off as those of trained embeddings do.
+Vehicles and their images are Gaussian, and the variance of dimension i is 1 / i.
 """
 
 import resource

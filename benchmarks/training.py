@@ -13,16 +13,15 @@ import torch
 from lightning_fabric.utilities import move_data_to_device
 
 from rvsl.config import compose
-from rvsl.data.sources import read_table
 from rvsl.hardware import pick_device, uses_bfloat16
-from rvsl.runs.preparation import build, checked_table
+from rvsl.runs.preparation import build, checked_table, split_table
 from rvsl.settings import Train
 
 
 def measure(label: str, *overrides: str, plain: bool = False) -> float:
     settings, device = compose("train", Train, "steps=1000", "trunk.weights=random", *overrides), pick_device()
     on_gpu = device.type == "cuda"
-    model, data = build(settings, checked_table(settings, read_table(settings.data)))
+    model, data = build(settings, checked_table(settings, split_table(settings)))
     model.to(device, memory_format=torch.contiguous_format if plain else torch.channels_last)
     optimizers = model.configure_optimizers()
     for group in (group for optimizer in optimizers for group in optimizer.param_groups):

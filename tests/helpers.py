@@ -12,7 +12,7 @@ from PIL import Image
 
 from rvsl.config import compose
 from rvsl.data.sources import read_table
-from rvsl.runs.preparation import build, checked_table
+from rvsl.runs.preparation import build, checked_table, split_table
 from rvsl.settings import Train
 
 TINY = [
@@ -80,7 +80,7 @@ def batches(data, steps):
 def built(*overrides):
     """The model and the data module of a run."""
     settings = train_settings(*overrides)
-    return build(settings, checked_table(settings, read_table(settings.data)))
+    return build(settings, checked_table(settings, split_table(settings)))
 
 
 def trained(folder, *overrides):

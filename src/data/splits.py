@@ -31,9 +31,10 @@ def draw_validation(
     table: pd.DataFrame, data: Data, labelled_streams: Collection[Stream], usable: Collection[Stream] = HAZY
 ) -> pd.DataFrame:
     """Hold vehicles of `labelled_streams` out of training, unless a `usable` domain ships validation rows."""
-    if table.domain[parts(table) == "val"].isin(usable).any():
-        return table
     training = (table.split == "train") & table.domain.isin(labelled_streams) & (table.vehicle_id != "")
+    shipped = table.domain[parts(table) == "val"]
+    if shipped.isin(usable).any() or (len(shipped) and not table.domain[training].isin(usable).any()):
+        return table
     for domain in ("synthetic", "real_hazy", "real_clear"):
         if chosen := _draw_vehicles(table[training & (table.domain == domain)], data.validation_share, data.seed):
             held_out = training & table.vehicle_id.isin(chosen)

@@ -60,10 +60,15 @@ def evaluation_rows(table: pd.DataFrame, part: str) -> dict[str, pd.DataFrame]:
     return {domain: rows for domain, rows in by_domain.items() if len(rows)}
 
 
-def fingerprint(table: pd.DataFrame) -> str:
-    """Name a data set by its files' names and lengths, its labels and its test split, wherever it lies."""
+def fingerprint(table: pd.DataFrame, with_validation: bool = False) -> str:
+    """Name a data set by its files' names and lengths, its labels and its test split, wherever it lies.
+
+    Methods may hold out different validation vehicles and still be compared, so that split counts only on request.
+    """
     files = table[PATH_COLUMNS].map(_file_identity)
-    labels = table.drop(columns=PATH_COLUMNS).assign(split=table.split.where(parts(table) == "test", ""))
+    labels = table.drop(columns=PATH_COLUMNS).assign(
+        split=table.split.where((parts(table) == "test") | with_validation, "")
+    )
     rows = pd.util.hash_pandas_object(files.join(labels), index=False)
     return hashlib.sha256(rows.sort_values().to_numpy().tobytes()).hexdigest()[:12]
 

@@ -98,7 +98,7 @@ class Gallery:
         self.index.remove(stale)
         self.stamps = {path: known for path, known in self.stamps.items() if present.get(path) == known}
         sound, self.skipped = inspect_images([path for path in present if path not in self.stamps])
-        new, coarse, self.embedded = sorted(sound), self.index.coarse, 0
+        new, linked, self.embedded = sorted(sound), len(self.index.links), 0
         for message in self.skipped:
             log.warning(f"Skipped: {message}")
         try:
@@ -112,11 +112,11 @@ class Gallery:
             if self.approximate and len(self.stamps) >= APPROXIMATE_FROM:
                 self.index.prepare_approximate()
         except (KeyboardInterrupt, UserError):  # Keep what has been embedded, without a half-learnt quantiser.
-            self.index.coarse = None
+            self.index.forget_approximate()
             if len(self.stamps) == self.index.exact.ntotal:
                 self._save()
             raise
-        if len(stale) or new or self.index.coarse is not coarse:
+        if len(stale) or new or len(self.index.links) != linked:
             self._save()
         if not self.stamps:
             raise UserError(f"No image in {self.folder} could be decoded. Check the folder.")

@@ -124,11 +124,11 @@ class RVSL(Method):
                 clear, hazy = passes[stream, "clear"], passes[stream, "hazy"]
                 if stream == "synthetic":
                     terms[stream] = self.synthetic_terms(clear, hazy, batch.labels[stream])
-                    continue
-                terms[stream] = (
-                    self.real_clear_terms(clear, hazy) if stream == "real_clear" else self.real_hazy_terms(hazy, clear)
-                )
-                if stream in batch.labels:  # RVSL-F
+                elif stream == "real_clear":
+                    terms[stream] = self.real_clear_terms(clear, hazy)
+                else:
+                    terms[stream] = self.real_hazy_terms(hazy, clear)
+                if stream != "synthetic" and stream in batch.labels:  # RVSL-F
                     terms[stream] |= self.label_terms(batch.labels[stream], clear if stream == "real_clear" else hazy)
         fakes = {}
         for (stream, weather), twin in twins.items():

@@ -10,75 +10,98 @@ import torch
 
 from rvsl.retrieval.ranking import Distances, chunks
 
-APPROXIMATE_FROM = (
-    10_000  # Below this many vectors, exact search is fast enough and a quantiser has too few to learn from.
-)
+APPROXIMATE_FROM = 10_000  # With fewer vectors, exact search is fast enough and a quantiser has little to learn from.
+_LINKS, _HOPS = 10, 2
 
 
 class VectorIndex:
-    """Vectors in insertion order. `coarse` is a compressed copy that shortlists for approximate search."""
+    """Vectors in insertion order.
+
+    Approximate search shortlists with `coarse`, inverted lists of 4-bit codes. That finds some of a vehicle's images
+    but misses those filed in far lists, so it then follows `links` to reach the rest. A vector links to its own
+    nearest, and back to some that count it among theirs.
+    """
 
     def __init__(self, width: int) -> None:
         self.exact: Any = faiss.IndexFlatL2(width)
-        self.coarse: faiss.Index | None = None
+        self.forget_approximate()
 
     def add(self, vectors: np.ndarray) -> None:
         self.exact.add(vectors)
-        if self.coarse:
-            self.coarse.add(vectors)
 
     def remove(self, rows: np.ndarray) -> None:
         """Later rows move up."""
         if len(rows):
             self.exact.remove_ids(faiss.IDSelectorBatch(rows))
-            self.coarse = None
+            self.forget_approximate()
 
     def search(
         self, queries: np.ndarray, count: int, approximate: bool = False, pairwise: Distances | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The distances and rows (Q, count) of each query's nearest vectors. A row of -1 is an empty place."""
-        count = min(count, self.exact.ntotal)
+        count, queries = min(count, self.exact.ntotal), np.ascontiguousarray(queries, np.float32)
         if pairwise:
             return self._search_pairwise(queries, count, pairwise)
-        index = self.exact
-        if approximate and self.exact.ntotal >= APPROXIMATE_FROM:
-            index = faiss.IndexRefine(self.prepare_approximate(), self.exact)
-            index.k_factor = 8
-        _, rows = index.search(queries, count)
-        # FAISS's own distances come from a matrix product, which is coarse for near-identical vectors.
-        vectors = self.vectors()
-        parts = chunks(len(queries), count * queries.shape[1])
-        distances = np.concatenate(
-            [np.linalg.norm(vectors[rows[part]] - queries[part, None], axis=2) for part in parts]
-        )
-        order = np.where(rows < 0, np.inf, distances).argsort(axis=1, kind="stable")
-        return np.take_along_axis(distances, order, axis=1), np.take_along_axis(rows, order, axis=1)
+        if not approximate or self.exact.ntotal < APPROXIMATE_FROM:
+            # FAISS's own distances come from a matrix product, which is coarse for near-identical vectors.
+            return self._nearest_of(queries, self.exact.search(queries, count)[1], count)
+        self.prepare_approximate()
+        kept = max(count, _LINKS)
+        distances, rows = self._nearest_of(queries, self.coarse.search(queries, 2 * kept)[1], kept)
+        for _ in range(_HOPS):
+            distances, rows = self._nearest_of(
+                queries, np.hstack([rows, self.links[rows].reshape(len(rows), -1)]), kept
+            )
+        return distances[:, :count], rows[:, :count]
 
-    def prepare_approximate(self) -> faiss.Index:
-        """Learn inverted lists of 4-bit codes, unless those at hand were learnt from a similar number of vectors."""
+    def prepare_approximate(self) -> None:
+        """File and link the vectors that are new. The lists are learnt again once the vectors have quadrupled."""
         vectors = self.vectors()
         lists, width = round(2 * math.sqrt(len(vectors))), vectors.shape[1]
         if self.coarse is None or 2 * faiss.extract_index_ivf(self.coarse).nlist < lists:
+            self.forget_approximate()
             padded = -(-width // 4) * 4
             self.coarse = faiss.index_factory(width, f"RR{padded},IVF{lists},PQ{padded // 2}x4fs")
             inverted = faiss.extract_index_ivf(self.coarse)
-            inverted.nprobe, inverted.cp.min_points_per_centroid = max(16, lists // 50), 1
+            inverted.nprobe, inverted.cp.min_points_per_centroid = max(16, lists // 28), 1
             self.coarse.train(vectors[np.random.default_rng(0).permutation(len(vectors))[: 50 * lists]])
-            for part in chunks(len(vectors), width):
-                self.coarse.add(vectors[part])
-        return self.coarse
+        new = vectors[len(self.links) :]
+        if len(new):
+            parts = chunks(len(new), 4 * width)
+            for part in parts:
+                self.coarse.add(new[part])
+            nearest = (
+                self._nearest_of(new[part], self.coarse.search(new[part], 3 * _LINKS)[1], _LINKS)[1] for part in parts
+            )
+            self.links = _with_back_links(np.vstack([self.links[:, :_LINKS], *nearest], dtype=np.int32))
+
+    def forget_approximate(self) -> None:
+        self.coarse: Any = None
+        self.links = np.empty((0, 2 * _LINKS), np.int32)
 
     def vectors(self) -> np.ndarray:
         """A view of the stored vectors, valid until they change."""
         return faiss.rev_swig_ptr(self.exact.get_xb(), self.exact.ntotal * self.exact.d).reshape(-1, self.exact.d)
 
     def to_arrays(self) -> dict[str, Any]:
-        indexes = {"exact": self.exact, "coarse": self.coarse}
-        return {name: faiss.serialize_index(index) for name, index in indexes.items() if index}
+        approximate = {"coarse": faiss.serialize_index(self.coarse), "links": self.links} if self.coarse else {}
+        return {"exact": faiss.serialize_index(self.exact), **approximate}
 
     def load_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.exact = faiss.deserialize_index(arrays["exact"])
-        self.coarse = faiss.deserialize_index(arrays["coarse"]) if "coarse" in arrays else None
+        if "coarse" in arrays:
+            self.coarse, self.links = faiss.deserialize_index(arrays["coarse"]), arrays["links"]
+
+    def _nearest_of(self, queries: np.ndarray, candidates: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The nearest of each query's own candidate rows, by their exact distances and without repeats."""
+        rows = np.sort(candidates, axis=1).astype(np.int64)
+        rows[:, 1:][rows[:, 1:] == rows[:, :-1]] = -1
+        squared = np.empty(rows.shape, np.float32)
+        pointer = faiss.swig_ptr
+        self.exact.compute_distance_subset(len(rows), pointer(queries), rows.shape[1], pointer(squared), pointer(rows))
+        squared[rows < 0] = np.inf
+        order = squared.argsort(axis=1, kind="stable")[:, :count]
+        return np.sqrt(np.take_along_axis(squared, order, axis=1)), np.take_along_axis(rows, order, axis=1)
 
     def _search_pairwise(self, queries: np.ndarray, count: int, pairwise: Distances) -> tuple[np.ndarray, np.ndarray]:
         gallery = torch.from_numpy(self.vectors())
@@ -87,3 +110,19 @@ class VectorIndex:
             for rows in chunks(len(queries), len(gallery))
         ]
         return torch.cat([part.values for part in found]).numpy(), torch.cat([part.indices for part in found]).numpy()
+
+
+def _with_back_links(nearest: np.ndarray) -> np.ndarray:
+    """Add to each row up to as many rows again that link to it one way only, those that rank it highest first."""
+    count, each = nearest.shape
+    back, filled = np.full_like(nearest, -1), np.zeros(count, np.int64)
+    sources = np.arange(count, dtype=nearest.dtype)
+    for targets in nearest.T:
+        one_way = sources[(targets >= 0) & (nearest[targets] != sources[:, None]).all(axis=1)]
+        one_way = one_way[targets[one_way].argsort(kind="stable")]
+        own = targets[one_way]
+        places = filled[own] + np.arange(len(own)) - own.searchsorted(own)
+        fits = places < each
+        back[own[fits], places[fits]] = one_way[fits]
+        filled += np.bincount(own, minlength=count)
+    return np.hstack([nearest, back])

@@ -8,12 +8,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+import yaml
 from filelock import FileLock, Timeout
-from omegaconf import OmegaConf
 
+from rvsl.data.table import fingerprint
 from rvsl.errors import UserError
 from rvsl.files import atomic_write, unwritable
-from rvsl.run_files import FORMAT_VERSION, recipe_of
+from rvsl.run_files import FORMAT_VERSION, read_run_file, recipe_of
 from rvsl.settings import Settings, Train
 
 _OWN_FILES = (
@@ -72,14 +74,15 @@ def lock(folder: Path) -> AbstractContextManager:
 def holds(folder: Path, settings: Settings) -> bool:
     """Whether the folder was claimed with these very settings."""
     config = folder / "config.yaml"
-    return config.is_file() and config.read_bytes() == _as_yaml(settings)
+    return config.is_file() and read_run_file(config) == settings.model_dump(mode="json")
 
 
 def claim(folder: Path, settings: Settings) -> None:
     """Write `config.yaml` into an unused folder, whose lock the caller holds."""
     require_unused(folder)
     with atomic_write(folder / "config.yaml") as file:
-        file.write(_as_yaml(settings))
+        config = {"format_version": FORMAT_VERSION} | settings.model_dump(mode="json")
+        yaml.safe_dump(config, file, encoding="utf-8", allow_unicode=True, sort_keys=False)
 
 
 def finish(folder: Path, metrics: Mapping[str, Any]) -> None:
@@ -88,9 +91,9 @@ def finish(folder: Path, metrics: Mapping[str, Any]) -> None:
         file.write(json.dumps({"format_version": FORMAT_VERSION, **metrics}, indent=2).encode() + b"\n")
 
 
-def run_key(settings: Train, data_fingerprint: str) -> str:
-    """Equal for two runs just when they have the same data, recipe and seed."""
-    identity = data_fingerprint, settings.seed, recipe_of(settings.model_dump(mode="json"))
+def run_key(settings: Train, table: pd.DataFrame) -> str:
+    """Equal for two runs just when they have the same data, splits, recipe and seed."""
+    identity = fingerprint(table, with_validation=True), settings.seed, recipe_of(settings.model_dump(mode="json"))
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
 
 
@@ -98,7 +101,3 @@ def run_name(settings: Train, key: str) -> str:
     """The name of a run's folder within a sweep."""
     setting = settings.setting.name if settings.method.kind == "supervised" else ""
     return re.sub(r"\W+", "-", f"{settings.method.name} {setting} seed{settings.seed} {key}".lower())
-
-
-def _as_yaml(settings: Settings) -> bytes:
-    return OmegaConf.to_yaml({"format_version": FORMAT_VERSION} | settings.model_dump(mode="json")).encode()

@@ -11,6 +11,7 @@ from rvsl.checkpoint import read_checkpoint
 from rvsl.data.checks import batch_problems, file_problems, leak_problems, match_problems, pool_problems
 from rvsl.data.module import StepsDataModule
 from rvsl.data.pool import PoolDataModule
+from rvsl.data.sources import read_table
 from rvsl.data.splits import draw_validation
 from rvsl.data.streams import StreamsDataModule
 from rvsl.data.table import CLEAR, HAZY, summary
@@ -27,10 +28,15 @@ log = logging.getLogger(__name__)
 _PER_LABEL = re.compile(r"classifier|class_centres|\.sie$")  # weights with a row for each vehicle, camera or view
 
 
+def split_table(settings: Train) -> pd.DataFrame:
+    """Read the data, with every split that the run needs."""
+    usable = CLEAR if settings.method.kind == "dehazer" else HAZY
+    return draw_validation(read_table(settings.data), settings.data, settings.labelled_streams, usable)
+
+
 def checked_table(settings: Train, table: pd.DataFrame) -> pd.DataFrame:
-    """Hold validation vehicles out, print the counts, and stop on all of the data's problems at once."""
+    """Print the counts, and stop on all of the data's problems at once."""
     labelled, kind = settings.labelled_streams, settings.method.kind
-    table = draw_validation(table, settings.data, labelled, CLEAR if kind == "dehazer" else HAZY)
     log.info(f"data={settings.data.name}\n{summary(table).to_string(index=False)}")
     problems = file_problems(table) + leak_problems(table, labelled)
     problems += (batch_problems if kind == "rvsl" else pool_problems)(table, settings.batch, labelled)

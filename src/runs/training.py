@@ -12,9 +12,7 @@ from torch import Tensor
 
 from rvsl.checkpoint import read_checkpoint
 from rvsl.data.manifest import read_manifest, write_manifest
-from rvsl.data.sources import read_table
 from rvsl.data.streams import StreamsDataModule
-from rvsl.data.table import fingerprint
 from rvsl.distributed import on_first_rank, rank
 from rvsl.errors import UserError
 from rvsl.methods.base import Method
@@ -23,7 +21,7 @@ from rvsl.run_files import read_run_file
 from rvsl.runs import dehazing, folder, tracking
 from rvsl.runs.fitting import fit
 from rvsl.runs.launch import launch
-from rvsl.runs.preparation import build, checked_table
+from rvsl.runs.preparation import build, checked_table, split_table
 from rvsl.runs.testing import load_model, score_and_report
 from rvsl.settings import Train
 
@@ -42,7 +40,7 @@ def _train(settings: Train) -> None:
         log.info(f"{output} is finished already.")
         return
     if settings.setting.dehaze:
-        clear, dehazer = (_prerequisite(needed, table) for needed in dehazing.prerequisites(settings))
+        clear, dehazer = map(_prerequisite, dehazing.prerequisites(settings))
     else:
         model, data = build(settings, table)
     with ExitStack() as stack:
@@ -71,8 +69,8 @@ def _locate(settings: Train) -> tuple[Train, pd.DataFrame | None, str]:
         folder.require_unused(settings.output_dir)
     if settings.resume and (settings.output_dir / "metrics.json").exists():
         return settings, None, ""
-    table = read_manifest(saved) if settings.resume and saved.exists() else read_table(settings.data)
-    key = folder.run_key(settings, fingerprint(table))
+    table = read_manifest(saved) if settings.resume and saved.exists() else split_table(settings)
+    key = folder.run_key(settings, table)
     if settings.sweep and not settings.resume:
         output = settings.output_dir / folder.run_name(settings, key)
         settings = settings.model_copy(
@@ -90,9 +88,9 @@ def _open(settings: Train, table: pd.DataFrame, stack: ExitStack) -> None:
     write_manifest(table, settings.output_dir / "manifest.csv")
 
 
-def _prerequisite(settings: Train, table: pd.DataFrame) -> Path:
+def _prerequisite(settings: Train) -> Path:
     """The best checkpoint of the run beside ours that has these settings, which is trained now if there is none."""
-    key = on_first_rank(lambda: folder.run_key(settings, fingerprint(table)))
+    key = on_first_rank(lambda: folder.run_key(settings, split_table(settings)))
     found = on_first_rank(partial(_finished_run, settings.output_dir, key))
     if found:
         log.info(f"Reusing {found}")

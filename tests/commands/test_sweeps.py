@@ -8,7 +8,7 @@ import torch
 import rvsl
 from rvsl.errors import UserError
 from rvsl.runs import training
-from tests.helpers import command, failure, metrics, same_weights, trained, weights
+from tests.helpers import command, edited, failure, metrics, same_weights, trained, weights
 
 
 def runs_in(folder):
@@ -69,6 +69,19 @@ def test_a_failed_job_loses_no_other_and_a_restart_runs_only_it(tiny, tmp_path, 
     assert command("train", *sweep) == (0, "")
     assert seeds == [0, 1, 2, 1]
     assert len(list(tmp_path.glob("*/metrics.json"))) == 3
+
+
+def test_a_sweep_does_not_take_other_splits_for_a_finished_run(tiny, manifest, tmp_path):
+    for moved in ("0000", "0001"):
+        root = edited(
+            manifest,
+            tmp_path,
+            lambda rows, own=moved: rows.assign(split=rows.split.mask(rows.vehicle_id == own, "val")),
+        )
+        assert command(
+            "train", "-m", *tiny, "experiment=untrained", f"data.root={root}", f"output_dir={tmp_path}/runs"
+        ) == (0, "")
+    assert len(list(tmp_path.glob("runs/*/metrics.json"))) == 2
 
 
 def fake_run(source, folder, score, config=("", ""), **changes):
