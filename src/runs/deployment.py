@@ -36,11 +36,11 @@ def run_dehazing(settings: Dehaze) -> None:
     rows = list_images(settings.source)
     sizes, problems = inspect_images(rows.path.tolist())
     problems += [
-        f"{path} has more than {MAX_PIXELS:,} pixels; crop it"
+        f"{path} has more than {MAX_PIXELS:,} pixels"
         for path, (width, height) in sizes.items()
         if width * height > MAX_PIXELS
     ]
-    stop_on(problems, "The source")
+    stop_on([f"{problem}. Fix it, or move it out of the folder." for problem in problems], "The source")
     pairs = [(path, str(output / "dehazed" / name), "") for path, name in rows.itertuples(index=False)]
     for source, target, _ in progress_bar(pairs, "Dehazing", unit="image"):
         save_image(dehazer(source), Path(target))

@@ -45,6 +45,13 @@ def test_dehaze_is_the_clear_model_behind_one_shared_mprnet(grid):
         rvsl.Embedder.load(dehazer / "checkpoints/best.ckpt")
 
 
+def test_a_dehaze_checkpoint_exports_with_its_mprnet(grid, tmp_path):
+    checkpoint, images = runs_in(grid)["Baseline", "dehaze"] / "checkpoints/best.ckpt", torch.rand(5, 3, 32, 32)
+    assert command("export", f"checkpoint={checkpoint}", f"output_dir={tmp_path}") == (0, "")
+    expected, exported = (rvsl.Embedder.load(file, "cpu", "32-true") for file in (checkpoint, tmp_path / "model.onnx"))
+    torch.testing.assert_close(exported(images), expected(images), atol=1e-4, rtol=0)
+
+
 def test_a_single_dehaze_run_reuses_only_runs_of_its_own_seed(grid, tiny, tmp_path):
     for key in (("MPRNet", None), ("Baseline", "clear")):
         shutil.copytree(runs_in(grid)[key], tmp_path / f"my {key[0]}")

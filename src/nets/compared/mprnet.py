@@ -23,7 +23,7 @@ def _cut(images: Tensor, dim: int) -> Tensor:
 
 
 def _join(halves: Tensor, dim: int) -> Tensor:
-    return torch.cat(halves.chunk(2), dim=dim)
+    return torch.cat(halves.unflatten(0, (2, -1)).unbind(), dim=dim)  # `chunk` would not export with a free batch size
 
 
 class Block(nn.Module):
