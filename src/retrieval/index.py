@@ -22,6 +22,9 @@ class VectorIndex:
     nearest, and back to some that count it among theirs.
     """
 
+    coarse: Any
+    links: np.ndarray
+
     def __init__(self, width: int) -> None:
         self.exact: Any = faiss.IndexFlatL2(width)
         self.forget_approximate()
@@ -76,7 +79,7 @@ class VectorIndex:
             self.links = _with_back_links(np.vstack([self.links[:, :_LINKS], *nearest], dtype=np.int32))
 
     def forget_approximate(self) -> None:
-        self.coarse: Any = None
+        self.coarse = None
         self.links = np.empty((0, 2 * _LINKS), np.int32)
 
     def vectors(self) -> np.ndarray:
