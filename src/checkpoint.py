@@ -12,7 +12,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from rvsl.errors import UserError
+from rvsl.errors import UserError, require_known_version
 from rvsl.files import atomic_write
 from rvsl.nets.base import Blueprint, Network
 from rvsl.nets.compared.baseline import Baseline
@@ -122,15 +122,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
             f"{path} is not an rvsl checkpoint: it is damaged, comes from another program, or holds more than "
             "tensors and plain values. Use an intact file from a run's checkpoints folder."
         ) from error
-    require_known_version(version, path)
+    require_known_version(path, version, FORMAT_VERSION)
     return checkpoint
-
-
-def require_known_version(version: int, path: Path) -> None:
-    if version > FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade rvsl."
-        )
 
 
 def load_network(path: Path) -> tuple[Header, Network]:

@@ -27,6 +27,12 @@ def some_of(items: Sequence[object], limit: int = 5, separator: str = ", ") -> s
     return separator.join(shown)
 
 
+def require_known_version(path: object, version: int, newest: int) -> None:
+    """Refuse a stored file that a later release wrote."""
+    if version > newest:
+        raise UserError(f"{path} has format version {version}, and this release reads up to {newest}. Upgrade rvsl.")
+
+
 def stop_on(problems: Sequence[str], subject: str) -> None:
     """Raise one error that lists every problem, if there is any."""
     if problems:

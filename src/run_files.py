@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from rvsl.errors import UserError
+from rvsl.errors import UserError, require_known_version
 
 FORMAT_VERSION = 1
 
@@ -37,10 +37,7 @@ def read_run_file(path: Path) -> dict[str, Any]:
         raise UserError(
             f"{path} is damaged, or was not written by rvsl. Restore it, or move its folder away."
         ) from error
-    if version > FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade rvsl."
-        )
+    require_known_version(path, version, FORMAT_VERSION)
     return contents
 
 

@@ -60,6 +60,11 @@ def evaluation_rows(table: pd.DataFrame, part: str) -> dict[str, pd.DataFrame]:
     return {domain: rows for domain, rows in by_domain.items() if len(rows)}
 
 
+def validation_rows(table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
+    """The domain that chooses the best checkpoint and sets its threshold, with its rows: the haziest one."""
+    return next(iter(evaluation_rows(table, "val").items()))
+
+
 def fingerprint(table: pd.DataFrame, with_validation: bool = False) -> str:
     """Name a data set by its files' names and lengths, its labels and its test split, wherever it lies.
 

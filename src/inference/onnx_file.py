@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from rvsl.checkpoint import Header, require_known_version
-from rvsl.errors import UserError
+from rvsl.checkpoint import FORMAT_VERSION, Header
+from rvsl.errors import UserError, require_known_version
 from rvsl.files import atomic_write
 from rvsl.nets.base import Network
 
@@ -42,7 +42,7 @@ def load_onnx(path: Path) -> tuple[Header, Network]:
         raise UserError(
             f"{path} is damaged, or was not written by rvsl's export. Export the checkpoint again."
         ) from error
-    require_known_version(header.format_version, path)
+    require_known_version(path, header.format_version, FORMAT_VERSION)
     return header, network
 
 

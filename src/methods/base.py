@@ -78,10 +78,8 @@ class Method(pl.LightningModule):
             optimizer.step()
             optimizer.zero_grad()
         average_buffers(self)
-        self.header.step, self.header.threshold = (
-            step + 1,
-            None,
-        )  # A threshold holds only for the weights it was set on.
+        self.header.step = step + 1
+        self.header.threshold = None  # It holds only for the weights that it was set on.
         return {"values": values | {"lr": self.trainer.optimizers[0].param_groups[0]["lr"]}}
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from rvsl.checkpoint import Checkpoint, load_network
 from rvsl.config import compose
-from rvsl.data.table import evaluation_rows
+from rvsl.data.table import validation_rows
 from rvsl.distributed import on_first_rank
 from rvsl.inference.embedder import Embedder
 from rvsl.inference.evaluation import score_retrieval
@@ -36,7 +36,7 @@ def combine(clear_file: Path, dehazer_file: Path, settings: Train, table: pd.Dat
     embedder = Embedder(
         Dehazed(dehazer, descriptor), header, settings.trainer.accelerator, settings.trainer.precision, settings.workers
     )
-    rows = next(iter(evaluation_rows(table, "val").values()))
+    _, rows = validation_rows(table)
     header.threshold = score_retrieval(embedder, rows, settings.data, settings.haze).threshold(
         settings.false_match_rate
     )

@@ -14,7 +14,7 @@ from rvsl.callbacks.mining import IdentityMining
 from rvsl.callbacks.progress import Progress
 from rvsl.data.module import StepsDataModule
 from rvsl.data.pool import PoolDataModule
-from rvsl.data.table import evaluation_rows
+from rvsl.data.table import validation_rows
 from rvsl.distributed import world_size
 from rvsl.hardware import pick_device, uses_bfloat16
 from rvsl.inference.embedder import Embedder
@@ -28,14 +28,14 @@ log = logging.getLogger(__name__)
 
 
 def fit(
-    model: Method, data: StepsDataModule, table: pd.DataFrame, logger: pl.loggers.Logger | None, resuming: bool
+    model: Method, data: StepsDataModule, table: pd.DataFrame, logger: pl.loggers.Logger | None
 ) -> dict[str, object]:
     """Train to the last step. Returns the validation domain and the best checkpoint's scores on it."""
     settings, execution, steps = model.settings, model.settings.trainer, data.schedule.steps
     if settings.method.kind == "dehazer":
         domain, rows = "synthetic", restoration_rows(table, "val")
     else:
-        domain, rows = next(iter(evaluation_rows(table, "val").items()))
+        domain, rows = validation_rows(table)
     history = History(settings.output_dir / "metrics.csv", steps, logger)
     checkpoints = Checkpoints(model, data, history, partial(_validate, model, rows))
     device = pick_device(execution.accelerator)
@@ -47,7 +47,7 @@ def fit(
         f"on {world_size()} {device.type} in {'bfloat16' if bfloat16 else 'float32'}.\n"
         f"Validating on {domain}. Writing to {settings.output_dir}"
     )
-    if resuming:
+    if settings.resume:
         checkpoints.restore()
 
     callbacks: list[pl.Callback] = [history]

@@ -51,10 +51,7 @@ def _train(settings: Train) -> None:
         if settings.setting.dehaze:
             dehazing.combine(clear, dehazer, settings, table)
         else:
-            about |= {
-                "steps": data.schedule.steps,
-                "validation": fit(model, data, table, logger, bool(settings.resume)),
-            }
+            about |= {"steps": data.schedule.steps, "validation": fit(model, data, table, logger)}
             history, panels = on_first_rank(lambda: (pd.read_csv(output / "metrics.csv"), _panels(model, data)))
         best = output / "checkpoints" / "best.ckpt"
         score_and_report(load_model(best, settings), table, settings, about, history, panels, logger)
