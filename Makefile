@@ -12,7 +12,7 @@ REPORT = $(BIN)/python -m src.report runs="$(RUNS)" output_dir="$(RUNS)/tables"
 METHODS := baseline,vrcf,voc,dmt,cal,vehiclex,transreid,pven,hrcn
 ABLATIONS := $(shell cd conf/experiment && ls ablation/*.yaml | sed 's/.yaml$$//' | paste -sd, -)
 
-.PHONY: install demo test lint format wheel-check comparison ablations
+.PHONY: install demo test bench lint format wheel-check comparison ablations
 
 install: $(INSTALLED)
 
@@ -26,6 +26,9 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+bench: $(INSTALLED)
+	for part in commands embedding training retrieval data; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 # A failed job stops neither the other jobs nor the report, but make fails in the end.
 comparison: $(INSTALLED)

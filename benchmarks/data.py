@@ -4,13 +4,11 @@ python benchmarks/data.py
 """
 
 import os
-import resource
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
+from harness import in_fresh_process, peak_gigabytes, seconds
 from PIL import Image
 
 from rvsl.config import compose
@@ -34,15 +32,10 @@ def write_rows(file: Path, count: int) -> Path:
     return file
 
 
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
 def read_and_split(manifest: Path) -> str:
-    data, before, start = settings_for(manifest).data, peak_megabytes(), time.perf_counter()
-    table = draw_validation(read_table(data), data, ["synthetic"])
-    seconds, peak = time.perf_counter() - start, peak_megabytes()
-    return f"read and split {len(table):>9,} rows: {seconds:.1f} s, peak {peak:.0f} MB ({before:.0f} MB before)"
+    data = settings_for(manifest).data
+    taken = seconds(lambda: draw_validation(read_table(data), data, ["synthetic"]))
+    return f"{taken:.1f} s, peak {peak_gigabytes():.2f} GB"
 
 
 def check(folder: Path, count: int) -> None:
@@ -73,7 +66,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CACHE_HOME"] = scratch
         for rows in (250_000, 500_000, 1_000_000):
-            with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-                print(fresh.submit(read_and_split, write_rows(Path(scratch) / "rows.csv", rows)).result())
+            measured = in_fresh_process(read_and_split, write_rows(Path(scratch) / "rows.csv", rows))
+            print(f"read and split {rows:,} rows: {measured}")
         check(Path(scratch), 100_000)
         refuse(Path(scratch))

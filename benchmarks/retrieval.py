@@ -1,15 +1,15 @@
 """Time scoring, re-ranking and approximate search on made-up embeddings.
 
-python benchmarks/retrieval.py score|rerank|search
+python benchmarks/retrieval.py [score|large|rerank|search ...]
 
 Vehicles and their images are Gaussian, and the variance of dimension i is 1 / i.
 """
 
-import resource
 import sys
-import time
 
 import numpy as np
+import torch
+from harness import in_fresh_process, peak_gigabytes, resident_gigabytes, seconds
 
 import rvsl
 from rvsl.retrieval.index import VectorIndex
@@ -17,7 +17,8 @@ from rvsl.retrieval.index import VectorIndex
 
 def embeddings(count: int, width: int, per_vehicle: int) -> tuple[np.ndarray, np.ndarray]:
     rng, ids = np.random.default_rng(0), np.arange(count) % (count // per_vehicle)
-    vectors = 0.7 * rng.standard_normal((count, width), np.float32)
+    vectors = rng.standard_normal((count, width), np.float32)
+    vectors *= 0.7
     centres = rng.standard_normal((count // per_vehicle, width), np.float32)
     for start in range(0, count, 10_000):
         vectors[start : start + 10_000] += centres[ids[start : start + 10_000]]
@@ -25,52 +26,63 @@ def embeddings(count: int, width: int, per_vehicle: int) -> tuple[np.ndarray, np
     return vectors, ids
 
 
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
-
-
 def score() -> None:
-    vectors, ids = embeddings(14_218, 2048, 14)
-    arguments = vectors[:1000], vectors[1000:], ids[:1000], ids[1000:]
+    for queries, gallery, width in ((100, 1000, 256), (1000, 13_218, 2048)):
+        vectors, ids = embeddings(queries + gallery, width, 14)
+        for label, own in (("a good model", ids), ("a useless one", np.random.default_rng(0).permutation(ids))):
+            arguments = vectors[:queries], vectors[queries:], own[:queries], own[queries:]
+            product, ours, metric, plain = (
+                seconds(function, *arguments, repeats=5) for function in (multiply, rvsl.score, as_metric, full_sort)
+            )
+            print(
+                f"{queries:,} x {gallery:,} x {width:,}, {label}: {ours:.3f} s (as a Metric {metric:.3f} s), "
+                f"{ours / product:.2f} times the product alone, {plain / ours:.2f} times as fast as a full sort"
+            )
 
-    def full_sort() -> float:
-        distances = (vectors[1000:] ** 2).sum(axis=1) - 2 * vectors[:1000] @ vectors[1000:].T
-        hits = ids[1000:][distances.argsort(axis=1)] == ids[:1000, None]
-        return float(
-            ((hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1) * hits).sum(axis=1) / hits.sum(axis=1)).mean()
-        )
 
-    ours, plain = (min(timed(*call)[1] for _ in range(3)) for call in ((rvsl.score, *arguments), (full_sort,)))
-    print(f"1,000 x 13,218 x 2,048: {ours:.2f} s, {plain / ours:.1f} times as fast as a full sort in NumPy")
+def multiply(query, gallery, *ids):
+    return query @ gallery.T
+
+
+def full_sort(query, gallery, query_ids, gallery_ids) -> float:
+    hits = gallery_ids[((gallery**2).sum(axis=1) - 2 * query @ gallery.T).argsort(axis=1)] == query_ids[:, None]
+    return ((hits.cumsum(axis=1) / np.arange(1, len(gallery) + 1) * hits).sum(axis=1) / hits.sum(axis=1)).mean()
+
+
+def as_metric(query, gallery, query_ids, gallery_ids) -> None:
+    metric = rvsl.RetrievalScores()
+    for vectors, ids in ((query, query_ids), (gallery, gallery_ids)):
+        metric.update(torch.from_numpy(vectors), torch.from_numpy(ids), torch.full((len(ids),), vectors is query))
+    metric.compute()
+
+
+def large() -> None:
+    vectors, ids = embeddings(138_517, 2048, 14)
+    rvsl.score(vectors[:2], vectors[:2], ids[:2], ids[:2])
+    before = resident_gigabytes()
+    taken = seconds(rvsl.score, vectors[:10_000], vectors[10_000:], ids[:10_000], ids[10_000:])
+    print(f"10,000 x 128,517 x 2,048: {taken:.0f} s, {peak_gigabytes() - before:.2f} GB above the embeddings")
 
 
 def rerank() -> None:
     vectors, ids = embeddings(130_000, 256, 13)
-    scores, seconds = timed(rvsl.score, vectors[:10_000], vectors[10_000:], ids[:10_000], ids[10_000:], rerank=True)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"re-rank 10,000 + 120,000 x 256: {seconds:.0f} s, peak {peak:.1f} GB, mAP {scores['mAP']:.3f}")
+    taken = seconds(rvsl.score, vectors[:10_000], vectors[10_000:], ids[:10_000], ids[10_000:], rerank=True)
+    print(f"re-rank 10,000 + 120,000 x 256: {taken:.0f} s, peak {peak_gigabytes():.1f} GB")
 
 
 def search() -> None:
     vectors, _ = embeddings(1_001_000, 256, 13)
     index, queries = VectorIndex(256), vectors[:1000]
     index.add(vectors[1000:])
-    print(f"1,000,000 x 256: learning the approximate index took {timed(index.prepare_approximate)[1]:.0f} s")
-    (_, exact), slow = timed(index.search, queries, 10)
-    (_, found), fast = min(
-        (timed(index.search, queries, 10, approximate=True) for _ in range(3)), key=lambda run: run[1]
-    )
-    recall = (found[:, :, None] == exact[:, None]).any(axis=2).mean()
-    print(
-        f"1,000 queries at once: exact {slow:.2f} s, approximate {slow / fast:.0f} times as fast, recall@10 "
-        f"{recall:.3f}"
-    )
-    slow, fast = (
-        sum(timed(index.search, query[None], 10, flag)[1] for query in queries[:20]) for flag in (False, True)
-    )
-    print(f"one query at a time: exact {slow / 20 * 1000:.0f} ms, approximate {slow / fast:.0f} times as fast")
+    print(f"1,000,000 x 256: learning the approximate index took {seconds(index.prepare_approximate):.0f} s")
+    exact, found = (index.search(queries, 10, approximate)[1] for approximate in (False, True))
+    print(f"recall@10 {(found[:, :, None] == exact[:, None]).any(axis=2).mean():.3f}")
+    for some in (queries, queries[:1]):
+        slow, fast = (seconds(index.search, some, 10, approximate, repeats=3) for approximate in (False, True))
+        print(f"{len(some):,} queries at once: exact {slow:.3f} s, approximate {slow / fast:.0f} times as fast")
 
 
 if __name__ == "__main__":
-    {"score": score, "rerank": rerank, "search": search}[sys.argv[1]]()
+    parts = {part.__name__: part for part in (score, large, rerank, search)}
+    for name in sys.argv[1:] or parts:
+        in_fresh_process(parts[name])

@@ -6,7 +6,6 @@ python benchmarks/soak.py memory   follow a run's resident memory over 2,000 ste
 
 import io
 import random
-import re
 import subprocess
 import sys
 import tempfile
@@ -14,8 +13,16 @@ import time
 from pathlib import Path
 
 import torch
+from harness import resident_gigabytes
 
-SMALL = ["image_size=32", "trunk.name=resnet10t", "trunk.weights=random", "batch.vehicles=2", "batch.real_images=1"]
+SMALL = [
+    "experiment=rvsl",
+    "image_size=32",
+    "trunk.name=resnet10t",
+    "trunk.weights=random",
+    "batch.vehicles=2",
+    "batch.real_images=1",
+]
 
 
 def train(*overrides: str) -> subprocess.Popen:
@@ -56,8 +63,7 @@ def memory(folder: Path) -> None:
     process = train(*SMALL, "steps=2000", "validations=10", f"output_dir={folder}")
     for line in process.stdout:
         if line.startswith("Step"):
-            resident = re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]
-            print(f"{line.partition(':')[0]}: {int(resident) / 1024:.0f} MB", flush=True)
+            print(f"{line.partition(':')[0]}: {resident_gigabytes(process.pid):.3f} GB", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,56 +1,98 @@
-"""Time RVSL's three-stream step from JPEG files, beside a plain one: float32, default memory layout, unfused Adam.
+"""Time the steps of `train` from JPEG files, beside plain ones: float32, default memory layout, unfused, uncompiled.
 
-python benchmarks/training.py [overrides for train]
+python benchmarks/training.py [rvsl|figure|baseline|rvsl_plus ...] [overrides for train]
 """
 
+import contextlib
+import functools
+import io
+import os
+import runpy
 import statistics
 import sys
+import tempfile
 import time
-from types import SimpleNamespace
+from pathlib import Path
 from unittest import mock
 
-import torch
-from lightning_fabric.utilities import move_data_to_device
+from harness import in_fresh_process, peak_gigabytes, write_crops
 
-from rvsl.config import compose
-from rvsl.hardware import pick_device, uses_bfloat16
-from rvsl.runs.preparation import build, checked_table, split_table
-from rvsl.settings import Train
+# One real stream from the first step on, as in a stage of the authors' code.
+RVSL = "experiment=rvsl scale=paper method.streams=[synthetic,real_clear] schedule.phases=[{share:1}]"
+SMALLER = "image_size=256 batch.vehicles=4 batch.images_per_vehicle=2 batch.real_images=4"
+WORK = {  # overrides, and further ones for a CPU
+    "rvsl": (RVSL, SMALLER),
+    "figure": (f"{RVSL} method.decoder=figure", SMALLER),
+    "baseline": ("experiment=baseline setting=clear scale=paper", "batch.vehicles=4"),
+    "rvsl_plus": ("experiment=rvsl_plus scale=paper", "scale=quick steps=300"),
+}
 
 
-def measure(label: str, *overrides: str, plain: bool = False) -> float:
-    settings, device = compose("train", Train, "steps=1000", "trunk.weights=random", *overrides), pick_device()
-    on_gpu = device.type == "cuda"
-    model, data = build(settings, checked_table(settings, split_table(settings)))
-    model.to(device, memory_format=torch.contiguous_format if plain else torch.channels_last)
-    optimizers = model.configure_optimizers()
-    for group in (group for optimizer in optimizers for group in optimizer.param_groups):
-        group["fused"] = not plain
-    model.trainer, model.manual_backward = SimpleNamespace(optimizers=optimizers, strategy=None), torch.Tensor.backward
-    torch.backends.cudnn.benchmark = True
-    warm_up, timed = (5, 35) if on_gpu else (1, 3)
-    seconds, waits = [], []
-    with mock.patch("torch.channels_last", torch.contiguous_format if plain else torch.channels_last):
-        start = time.perf_counter()
-        for index, batch in enumerate(data.loader(range(900, 900 + warm_up + timed), device)):
-            if on_gpu and index == warm_up:
-                torch.cuda.reset_peak_memory_stats()
-            waits.append(time.perf_counter() - start)
-            batch = data.on_after_batch_transfer(move_data_to_device(batch, device), 0)
-            with torch.autocast(device.type, torch.bfloat16, enabled=not plain and uses_bfloat16("auto", device)):
-                model.training_step(batch)
-            seconds.append(time.perf_counter() - start)
-            start = time.perf_counter()
-    median = statistics.median(seconds[warm_up:])
-    memory = f", {torch.cuda.max_memory_allocated() / 2**30:.1f} GB" if on_gpu else ""
-    print(
-        f"{label}: {median:.3f} s per step, {sum(waits[warm_up:]) / sum(seconds[warm_up:]):.0%} waiting for "
-        f"images{memory}"
+class Enough(Exception):
+    """The timed steps are over."""
+
+
+def measure(overrides: list[str], plain: bool) -> tuple[float, str]:
+    """Run the command until its steps have been timed."""
+    os.environ["THP_MEM_ALLOC_ENABLE"] = str(int(not plain))  # The command sets it, but torch is imported before that.
+    import torch
+
+    from rvsl.data.module import StepsDataModule
+    from rvsl.methods.base import Method
+
+    on_gpu, starts, ends = torch.cuda.is_available(), [], []
+    warm_up, timed = (8, 40) if on_gpu else (1, 3)
+    render, step = StepsDataModule.on_after_batch_transfer, Method.training_step
+
+    def timed_render(data, batch, dataloader_idx):
+        starts.append(time.perf_counter())
+        return render(data, batch, dataloader_idx)
+
+    def timed_step(model, batches):
+        values = step(model, batches)
+        ends.append(time.perf_counter())
+        if on_gpu and len(ends) == warm_up:
+            torch.cuda.reset_peak_memory_stats()
+        if len(ends) == warm_up + timed:
+            raise Enough
+        return values
+
+    StepsDataModule.on_after_batch_transfer, Method.training_step = timed_render, timed_step
+    if plain:
+        torch.channels_last = torch.contiguous_format
+        adam = torch.optim.Adam
+        torch.optim.Adam = functools.wraps(adam)(lambda *groups, fused, **options: adam(*groups, **options))
+        overrides = [*overrides, "trainer.precision=32-true", "trainer.compile=false"]
+    with mock.patch("sys.argv", ["train", *overrides]), contextlib.redirect_stdout(io.StringIO()):  # noqa: SIM117
+        with contextlib.suppress(Enough):
+            runpy.run_module("rvsl.train", run_name="__main__")
+    before, starts_timed, ends_timed = ends[warm_up - 1 : -1], starts[warm_up:], ends[warm_up:]
+    median = statistics.median(end - last for last, end in zip(before, ends_timed, strict=True))
+    waiting = (sum(starts_timed) - sum(before)) / (ends[-1] - before[0])
+    memory = torch.cuda.max_memory_allocated() / 2**30 if on_gpu else peak_gigabytes()
+    return median, (
+        f"{median:.3f} s per step, {memory:.1f} GB, {waiting:.1%} between steps, first step {ends[0] - starts[0]:.0f} s"
     )
-    return median
+
+
+def has_gpu() -> bool:
+    import torch
+
+    return torch.cuda.is_available()
 
 
 if __name__ == "__main__":
-    plain, default = measure("plain", *sys.argv[1:], plain=True), measure("default", *sys.argv[1:])
-    measure("default with activation checkpointing", *sys.argv[1:], "trainer.activation_checkpointing=true")
-    print(f"The default is {plain / default:.2f} times as fast as the plain step.")
+    given, on_gpu = [argument for argument in sys.argv[1:] if "=" in argument], in_fresh_process(has_gpu)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_CACHE_HOME"] = scratch
+        write_crops(Path(scratch, "clear"), 1200)
+        write_crops(Path(scratch, "real"), 200)
+        common = f"data=folder data.root={scratch}/clear data.real_clear={scratch}/real data.real_labels=none"
+        common += " steps=100000 validations=1 trunk.weights=random trainer.enable_progress_bar=false"
+        for name in [argument for argument in sys.argv[1:] if "=" not in argument] or WORK:
+            overrides, times = f"{common} {WORK[name][0]} {'' if on_gpu else WORK[name][1]}".split() + given, {}
+            for label in ("plain", "default"):
+                folder = f"output_dir={scratch}/{name}-{label}"
+                times[label], text = in_fresh_process(measure, [*overrides, folder], label == "plain")
+                print(f"{name}, {label}: {text}", flush=True)
+            print(f"{name}: {times['plain'] / times['default']:.2f} times as fast as the plain step", flush=True)

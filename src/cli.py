@@ -1,10 +1,12 @@
 """What the commands share: Hydra's parsing, checked settings, and errors without a traceback."""
 
+import gc
 import os
 import pkgutil
 import re
 import signal
 import sys
+from collections.abc import Callable
 from difflib import get_close_matches
 from importlib.resources import files
 from typing import Any, cast
@@ -16,25 +18,24 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rvsl.config import compose_config, parse_settings, resumed_settings
 from rvsl.errors import Echo, Stopped, UserError
-from rvsl.progress import log_to_terminal
 from rvsl.run_files import flatten
-from rvsl.settings import Settings
 
 _PATH_KEY = re.compile(
-    r"output_dir|init|gallery|query|index_dir|resume|runs|checkpoint|source|depth|index|veriwild|vehicle1m|trunk\.weights|data\.(root|real_clear|real_hazy)"
+    r"output_dir|init|int8|gallery|query|index_dir|resume|runs|checkpoint|source|depth|index|veriwild|vehicle1m|trunk\.weights|data\.(root|real_clear|real_hazy)"
 )
 
 
-def run_command(name: str, schema: type[Settings], job: str) -> None:
+def run_command(name: str, schema: str, job: str) -> None:
     """Compose `conf/<name>.yaml` with the command line, and run `job` once for each resulting config.
 
-    `job` names a function as "module:name". Importing it takes seconds, so the settings are checked first.
+    `schema` names a class of `rvsl.settings`, and `job` a function as "module:name". Each is imported only once all
+    that comes before it has passed, so that help and errors do not wait.
     """
     sweeping = not {"-m", "--multirun"}.isdisjoint(sys.argv)
     sys.argv[1:] = [_quote_path(argument, sweeping) for argument in sys.argv[1:]]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, and we can word them.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors get huge pages, and so far fewer page faults.
 
     def task(config: DictConfig) -> None:
         _run_job(config, schema, job)
@@ -51,8 +52,12 @@ def run_command(name: str, schema: type[Settings], job: str) -> None:
         sys.exit(f"Error: {error}")
 
 
-def _run_job(config: DictConfig, schema: type[Settings], job: str) -> None:
+def _run_job(config: DictConfig, schema: str, job: str) -> None:
+    from rvsl.config import parse_settings, resumed_settings
+    from rvsl.progress import log_to_terminal
+
     log_to_terminal()
+    checked = pkgutil.resolve_name(f"rvsl.settings:{schema}")
     run = HydraConfig.get()
     sweeping = run.mode == RunMode.MULTIRUN
     if sweeping:
@@ -61,11 +66,11 @@ def _run_job(config: DictConfig, schema: type[Settings], job: str) -> None:
             config.sweep = True
     try:
         settings = (
-            resumed_settings(config, run.overrides.task, schema)
+            resumed_settings(config, run.overrides.task, checked)
             if config.get("resume")
-            else parse_settings(config, schema)
+            else parse_settings(config, checked)
         )
-        pkgutil.resolve_name(job)(settings)
+        _import(job)(settings)
     except (UserError, OSError, OmegaConfBaseException) as error:
         print(f"{'Stopping' if isinstance(error, Echo) else 'Error'}: {error}", file=sys.stderr)
         if sweeping:
@@ -81,6 +86,18 @@ def _run_job(config: DictConfig, schema: type[Settings], job: str) -> None:
         sys.exit(128 + signal.SIGINT)
     except SystemExit:
         sys.exit(128 + signal.SIGTERM)  # Lightning's own answer to SIGTERM would report success.
+
+
+def _import(job: str) -> Callable[[Any], None]:
+    """Importing torch makes a million lasting objects, which the garbage collector need never visit."""
+    if job.partition(":")[0] not in sys.modules:
+        gc.disable()
+        try:
+            pkgutil.resolve_name(job)
+        finally:
+            gc.freeze()
+            gc.enable()
+    return pkgutil.resolve_name(job)
 
 
 def _quote_path(argument: str, sweeping: bool) -> str:
@@ -100,6 +117,8 @@ def _explain(error: HydraException, name: str) -> str:
     if isinstance(error, OverrideParseException):
         return f"Cannot read '{error.override}'. Write key=value, or key=\"'value'\" if it has special characters."
     if unknown := re.match(r"Could not override '([^']+)'", text):
+        from rvsl.config import compose_config
+
         keys = [key for key, _ in flatten(cast(dict[str, Any], OmegaConf.to_container(compose_config(name))))]
         keys += [group.name for group in files("rvsl.conf").iterdir() if group.is_dir()]
         near = [key for key in keys if key.endswith(f".{unknown[1]}")] or get_close_matches(unknown[1], keys, n=1)

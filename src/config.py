@@ -15,11 +15,12 @@ from rvsl.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 
-# None of these changes what a run computes.
+# These change what a run computes by no more than rounding.
 _MAY_CHANGE_ON_RESUME = (
     "workers",
     "trainer.accelerator",
     "trainer.activation_checkpointing",
+    "trainer.compile",
     "trainer.checkpoint_minutes",
     "trainer.enable_progress_bar",
 )

@@ -1,6 +1,10 @@
 """The errors that users see."""
 
+import signal
 from collections.abc import Sequence
+
+# Submitit sends SIGUSR2 shortly before SLURM ends a job.
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, name)]
 
 
 class UserError(ValueError):

@@ -1,7 +1,6 @@
 """Score a checkpoint on any data set."""
 
 from rvsl.cli import run_command
-from rvsl.settings import Evaluate
 
 if __name__ == "__main__":
-    run_command("evaluate", Evaluate, "rvsl.runs.testing:run_evaluation")
+    run_command("evaluate", "Evaluate", "rvsl.runs.testing:run_evaluation")

@@ -1,7 +1,5 @@
 """What this machine can do."""
 
-import os
-
 import torch
 
 from rvsl.errors import UserError
@@ -27,8 +25,3 @@ def uses_bfloat16(precision: str, device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, which a batch scheduler may have limited."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

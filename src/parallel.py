@@ -1,19 +1,24 @@
 """Running image work on every core."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from rvsl.hardware import usable_cores
 from rvsl.progress import progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def usable_cores() -> int:
+    """The cores that this process may run on, which a batch scheduler may have limited."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], label: str) -> Iterator[Result]:
-    """`map` on threads, in order, with a progress bar. Pillow and torch release the interpreter while they work."""
+    """`map` on threads, in order, with a progress bar. Pillow and NumPy release the interpreter while they work."""
     threads = min(16, usable_cores())
     size = max(1, min(32, len(items) // (4 * threads)))
     running: deque[Future[list[Result]]] = deque()

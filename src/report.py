@@ -1,7 +1,6 @@
 """Make tables and plots from finished runs."""
 
 from rvsl.cli import run_command
-from rvsl.settings import Report
 
 if __name__ == "__main__":
-    run_command("report", Report, "rvsl.runs.summary:run_report")
+    run_command("report", "Report", "rvsl.runs.summary:run_report")

@@ -1,7 +1,6 @@
 """Find a vehicle among unlabelled images."""
 
 from rvsl.cli import run_command
-from rvsl.settings import Search
 
 if __name__ == "__main__":
-    run_command("search", Search, "rvsl.runs.searching:run_search")
+    run_command("search", "Search", "rvsl.runs.searching:run_search")

@@ -179,6 +179,7 @@ class Execution(Settings):
     devices: Annotated[int, Field(ge=1, le=64)]
     num_nodes: PositiveInt
     precision: Literal["auto", "bf16-mixed", "32-true"]
+    compile: Literal["auto"] | bool = "auto"
     activation_checkpointing: bool
     checkpoint_minutes: NonNegativeFloat
     enable_progress_bar: bool
@@ -253,6 +254,7 @@ class Search(Settings):
 
 class Export(Settings):
     checkpoint: UserPath
+    int8: UserPath | None
     output_dir: UserPath
 
 

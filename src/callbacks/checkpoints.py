@@ -18,13 +18,10 @@ from rvsl.callbacks.history import History
 from rvsl.checkpoint import Checkpoint, read_checkpoint
 from rvsl.data.module import StepsDataModule
 from rvsl.distributed import highest, on_first_rank
-from rvsl.errors import Stopped, UserError
+from rvsl.errors import STOP_SIGNALS, Stopped, UserError
 from rvsl.methods.base import Method
 
 log = logging.getLogger(__name__)
-
-# Submitit sends SIGUSR2 shortly before SLURM ends a job.
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, name)]
 
 
 class Checkpoints(pl.Callback):

@@ -11,14 +11,25 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from rvsl.data.images import load_depth, load_mask, load_pixels, stack_pixels
+from rvsl.data.images import load_depth, load_mask, load_pixels
 from rvsl.data.samplers import BatchRows, seeded
 from rvsl.distributed import world_size
-from rvsl.hardware import usable_cores
 from rvsl.haze.scattering import add_haze, depth_ramp, draw_haze
+from rvsl.parallel import usable_cores
 from rvsl.settings import Haze
 
 NO_MASK = 255
+_KEPT_BYTES = 2**28  # Rows whose pixels fit in this are decoded once.
+
+
+def stack_pixels(pixels: Sequence[np.ndarray]) -> Tensor:
+    """(H, W, 3) arrays -> (B, 3, H, W), channels-last in memory."""
+    return torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2)
+
+
+def class_numbers(labels: pd.Series, classes: list[str]) -> Tensor:
+    """Each label's place in `classes`, or -1."""
+    return torch.from_numpy(pd.Index(classes, dtype=object).get_indexer(labels))
 
 
 class Twins(NamedTuple):
@@ -53,12 +64,14 @@ class Decoded(NamedTuple):
 class ImageRows(Dataset[Decoded]):
     """Rows of the table, indexed by a batch of row numbers at a time.
 
-    Synthetic rows have hazy twins, unless a boolean column `hazed` says which do.
+    Synthetic rows have hazy twins, unless a boolean column `hazed` says which do. `keep` is for rows that are read
+    again and again.
     """
 
-    def __init__(self, rows: pd.DataFrame, size: int, haze: Haze, masks: bool = False) -> None:
+    def __init__(self, rows: pd.DataFrame, size: int, haze: Haze, masks: bool = False, keep: bool = False) -> None:
         self.size, self.haze, self.masks = size, haze, masks
         self.hazed = rows.get("hazed", rows.domain == "synthetic").to_numpy()
+        self.kept: dict[str, np.ndarray] | None = {} if keep and len(rows) * 3 * size**2 <= _KEPT_BYTES else None
         self.paths, self.hazy_paths, self.depth_paths, self.mask_paths, self.vehicles = (
             rows[column].to_numpy() for column in ("path", "hazy_path", "depth_path", "mask_path", "vehicle_id")
         )
@@ -85,9 +98,8 @@ class ImageRows(Dataset[Decoded]):
         depths = [load_depth(path, (self.size, self.size)) if path else ramp for path in maps]
         ready = np.flatnonzero(hazed & (self.hazy_paths[rows] != ""))
         ready_pixels = self._pixels(self.hazy_paths[rows[ready]]) if len(ready) else pixels[:0]
-        return Twins(
-            torch.stack(torch.broadcast_tensors(*depths)), beta, airlight, torch.from_numpy(ready), ready_pixels
-        )
+        depth = torch.from_numpy(np.stack(np.broadcast_arrays(*depths)))
+        return Twins(depth, beta, airlight, torch.from_numpy(ready), ready_pixels)
 
     def _masks(self, rows: np.ndarray) -> Tensor:
         missing = np.full((self.size, self.size), NO_MASK, np.uint8)
@@ -96,7 +108,9 @@ class ImageRows(Dataset[Decoded]):
         )
 
     def _pixels(self, paths: np.ndarray) -> Tensor:
-        return stack_pixels([load_pixels(path, self.size) for path in paths])
+        kept = {} if self.kept is None else self.kept
+        kept.update({path: load_pixels(path, self.size) for path in dict.fromkeys(paths) if path not in kept})
+        return stack_pixels([kept[path] for path in paths])
 
 
 class DecodedBatch(NamedTuple):

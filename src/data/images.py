@@ -2,24 +2,25 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
-import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
-from torch import Tensor
 
 from rvsl.errors import UserError
 from rvsl.files import atomic_write
+
+if TYPE_CHECKING:  # Commands that run no network do not wait for torch.
+    from torch import Tensor
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 MAX_PIXELS = 64_000_000
 _SAVE_OPTIONS = {"JPEG": {"quality": 95}, "WEBP": {"quality": 95}, "PNG": {"compress_level": 1}}
 
-ImageSource = str | os.PathLike | Image.Image | np.ndarray | Tensor
+ImageSource = Union[str, os.PathLike, Image.Image, np.ndarray, "Tensor"]
 
 # Our own, lower limit refuses these images with a clearer message.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -57,13 +58,13 @@ def load_rgb(source: ImageSource) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def load_depth(path: str | os.PathLike, size: tuple[int, int]) -> Tensor:
+def load_depth(path: str | os.PathLike, size: tuple[int, int]) -> np.ndarray:
     """A depth map, where brighter is farther, at (width, height) `size`: (1, H, W) in [0, 1]."""
     with open_image(path) as image:
         depth = _unit_grey(ImageOps.exif_transpose(image))
     if not 0 <= depth.min() <= depth.max() <= 1:
         raise UserError(f"{path} holds depths outside [0, 1]; scale them to that range")
-    return torch.from_numpy(np.array(Image.fromarray(depth).resize(size, Image.Resampling.BICUBIC))).clamp(0, 1)[None]
+    return np.asarray(Image.fromarray(depth).resize(size, Image.Resampling.BICUBIC)).clip(0, 1)[None]
 
 
 def load_mask(path: str | os.PathLike, size: int) -> np.ndarray:
@@ -82,17 +83,7 @@ def load_pixels(source: ImageSource, size: int) -> np.ndarray:
     return np.asarray(load_rgb(source).resize((size, size), Image.Resampling.BILINEAR))
 
 
-def stack_pixels(pixels: Sequence[np.ndarray]) -> Tensor:
-    """(H, W, 3) arrays -> (B, 3, H, W), channels-last in memory."""
-    return torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2)
-
-
-def to_tensor(image: Image.Image) -> Tensor:
-    """8-bit RGB -> (3, H, W) in [0, 1]."""
-    return stack_pixels([np.asarray(image)])[0] / 255
-
-
-def to_pil(image: Tensor) -> Image.Image:
+def to_pil(image: "Tensor") -> Image.Image:
     """(3, H, W) in [0, 1] -> 8-bit RGB."""
     return Image.fromarray(image.permute(1, 2, 0).mul(255).round_().clamp_(0, 255).byte().numpy(force=True))
 
@@ -112,7 +103,7 @@ def _unit_grey(image: Image.Image) -> np.ndarray:
 
 
 def _from_array(source: Any) -> Image.Image:
-    if isinstance(source, Tensor):
+    if hasattr(source, "is_floating_point"):
         source = (source.float() if source.is_floating_point() else source).numpy(force=True)
     if not isinstance(source, np.ndarray):
         raise UserError(f"An image must be a path, a PIL image or an array, not {type(source).__name__}.")

@@ -51,10 +51,5 @@ class StepsDataModule(pl.LightningDataModule):
         return batch[0].step, [self.render(part) for part in batch]
 
 
-def class_numbers(labels: pd.Series, classes: list[str]) -> torch.Tensor:
-    """Each label's place in `classes`, or -1."""
-    return torch.from_numpy(pd.Index(classes, dtype=object).get_indexer(labels))
-
-
 def classes_of(labels: pd.Series) -> list[str]:
     return sorted(set(labels) - {""})

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from rvsl.data.augmentation import degrade, reframe
-from rvsl.data.datasets import DecodedBatch, ImageRows
-from rvsl.data.module import StepsDataModule, class_numbers, classes_of
+from rvsl.data.datasets import DecodedBatch, ImageRows, class_numbers
+from rvsl.data.module import StepsDataModule, classes_of
 from rvsl.data.samplers import GroupSampler, seeded
 from rvsl.nets.base import MASK_CLASSES, Examples
 from rvsl.settings import SupervisedMethod, Train
@@ -54,7 +54,7 @@ class PoolDataModule(StepsDataModule):
         # Columns: vehicle, camera, view.
         columns = ((rows.vehicle_id, named), (rows.camera_id, self.cameras), (rows.view, self.views))
         self.labels = torch.stack([class_numbers(*column) for column in columns], dim=1)
-        self.streams = {"pool": ImageRows(rows, settings.image_size, settings.haze, self.masks)}
+        self.streams = {"pool": ImageRows(rows, settings.image_size, settings.haze, self.masks, keep=True)}
         self._samplers: dict[int, GroupSampler] = {}
 
     def add_mined(self, groups: Tensor) -> None:

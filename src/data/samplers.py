@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from torch.utils.data import Sampler
 
 
 def seeded(*keys: int | str) -> np.random.Generator:
     """A random stream of its own for each combination of keys."""
     return np.random.default_rng(list(repr(keys).encode()))
+
+
+def evenly_spaced(length: int, count: int) -> slice:
+    """At most `count` of `length` items, spread over them all."""
+    stride = max(1, length // count)
+    return slice(0, stride * count, stride)
 
 
 class GroupSampler:
@@ -45,7 +50,7 @@ class BatchRows(NamedTuple):
     rows: dict[str, np.ndarray]
 
 
-class CombinedSampler(Sampler[list[BatchRows]]):
+class CombinedSampler:
     """Interleave the streams: for each step, this rank's batches of every stream that the step needs."""
 
     def __init__(

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from rvsl.data.augmentation import degrade, reframe
-from rvsl.data.datasets import DecodedBatch, ImageRows
-from rvsl.data.module import StepsDataModule, class_numbers, classes_of
-from rvsl.data.samplers import GroupSampler, seeded
+from rvsl.data.datasets import DecodedBatch, ImageRows, class_numbers
+from rvsl.data.module import StepsDataModule, classes_of
+from rvsl.data.samplers import GroupSampler, evenly_spaced, seeded
 from rvsl.settings import STREAMS, Stream, Train, Weather
 
 Key = tuple[Stream, Weather]
@@ -40,7 +40,7 @@ class StreamsDataModule(StepsDataModule):
         batch = settings.batch
         for stream in self.present:
             rows = training[training.domain == stream]
-            self.streams[stream] = ImageRows(rows, settings.image_size, settings.haze)
+            self.streams[stream] = ImageRows(rows, settings.image_size, settings.haze, keep=True)
             labels = class_numbers(rows.vehicle_id, self.vehicles)
             groups, shape = np.arange(len(rows)), (batch.real_images, 1)
             if (labels >= 0).any():
@@ -77,7 +77,7 @@ class StreamsDataModule(StepsDataModule):
         images: dict[Key, Tensor] = {}
         for stream in self.present:
             rows = self.streams[stream]
-            decoded = rows[range(0, len(rows), max(1, len(rows) // count))[:count]]
+            decoded = rows[range(len(rows))[evenly_spaced(len(rows), count)]]
             if stream != "real_hazy":
                 images[stream, "clear"] = decoded.images()
             if stream != "real_clear":

@@ -1,29 +1,37 @@
 """The atmospheric scattering model, which renders all synthetic haze."""
 
+import math
+from typing import TYPE_CHECKING, TypeVar
+
 import numpy as np
-import torch
-from torch import Tensor
 
 from rvsl.settings import Haze
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-def add_haze(clear: Tensor, depth: Tensor, beta: Tensor, airlight: Tensor) -> Tensor:
-    """Render I = J t + A (1 - t), with t = exp(-beta d).
+Array = TypeVar("Array", np.ndarray, "Tensor")
+
+
+def add_haze(clear: Array, depth: Array, beta: Array, airlight: Array) -> Array:
+    """Render I = J t + A (1 - t), with t = exp(-beta d), from tensors or from arrays.
 
     Args:
-        clear: J, (..., 3, H, W), RGB in [0, 1].
+        clear: J, (..., 3, H, W), RGB.
         depth: d, (..., 1, H, W) or (..., 1, H, 1), in [0, 1]; larger is farther.
         beta: the density of the haze, (...,).
-        airlight: the grey level A, (...,), in [0, 1].
+        airlight: the grey level A, (...,), on the scale of `clear`.
     """
-    transmission = torch.exp(-beta[..., None, None, None] * depth)
-    return torch.lerp(airlight[..., None, None, None], clear, transmission)
+    transmission = math.e ** (-beta[..., None, None, None] * depth)
+    hazy = clear * transmission
+    hazy += airlight[..., None, None, None] * (1 - transmission)
+    return hazy
 
 
-def depth_ramp(height: int, haze: Haze) -> Tensor:
+def depth_ramp(height: int, haze: Haze) -> np.ndarray:
     """Stand in for a missing depth map, (1, H, 1): a traffic camera sees farther at the top of a crop."""
     near, far = haze.ramp
-    return torch.linspace(far, near, height).view(1, height, 1)
+    return np.linspace(far, near, height, dtype=np.float32).reshape(1, height, 1)
 
 
 def draw_haze(rng: np.random.Generator, haze: Haze) -> tuple[float, float]:

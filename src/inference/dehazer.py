@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
 from rvsl.checkpoint import load_network, load_weights, read_checkpoint
-from rvsl.data.images import ImageSource, load_rgb, to_pil, to_tensor
+from rvsl.data.datasets import stack_pixels
+from rvsl.data.images import ImageSource, load_rgb, to_pil
 from rvsl.errors import UserError
 from rvsl.inference.model import Model
 from rvsl.nets.base import Network
@@ -44,7 +46,7 @@ class Dehazer(Model):
         super().__init__(network, header, device, precision)
 
     def __call__(self, image: ImageSource) -> Image.Image:
-        hazy = to_tensor(load_rgb(image))[None].to(self.device)
+        hazy = stack_pixels([np.asarray(load_rgb(image))]).to(self.device) / 255
         height, width = hazy.shape[2:]
         padded = F.pad(hazy, (0, -width % _MULTIPLE, 0, -height % _MULTIPLE), mode="replicate")
         return to_pil(self.run(padded)[0, :, :height, :width])

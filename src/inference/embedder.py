@@ -17,14 +17,13 @@ from PIL import Image
 from torch import Tensor
 
 from rvsl.checkpoint import Header, load_network
-from rvsl.data.datasets import Decoded, ImageRows, inference_batch_size
-from rvsl.data.images import ImageSource, load_pixels, stack_pixels
-from rvsl.data.module import class_numbers
+from rvsl.data.datasets import Decoded, ImageRows, class_numbers, inference_batch_size, stack_pixels
+from rvsl.data.images import ImageSource, load_pixels
 from rvsl.errors import UserError
-from rvsl.hardware import usable_cores
 from rvsl.inference.model import Model
 from rvsl.inference.onnx_file import load_onnx
 from rvsl.nets.base import Network
+from rvsl.parallel import usable_cores
 from rvsl.settings import Haze, Trunk
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
 
 from rvsl.checkpoint import Threshold
 from rvsl.data.checks import has_match
@@ -122,6 +121,7 @@ def restoration_rows(table: pd.DataFrame, part: str) -> pd.DataFrame:
 
 def score_restoration(dehazer: Model, rows: pd.DataFrame, haze: Haze) -> dict[str, float]:
     """The mean PSNR and SSIM of the dehazed images and, for scale, of the hazy ones."""
+    from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
 
     def compare(batch: Decoded) -> Tensor:
         clear, hazy, columns = batch.images(), batch.as_seen(), []

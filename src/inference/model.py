@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import torch
-from lightning_fabric.utilities import move_data_to_device
+from lightning_utilities import apply_to_collection
 from torch import Tensor
 
 from rvsl.checkpoint import Header
@@ -11,6 +11,7 @@ from rvsl.data.datasets import Decoded, ImageRows, batch_loader, inference_batch
 from rvsl.distributed import gather, rank, world_size
 from rvsl.hardware import pick_device, uses_bfloat16
 from rvsl.nets.base import Network
+from rvsl.nets.folding import folded
 from rvsl.progress import progress_bar
 
 
@@ -21,13 +22,14 @@ class Model:
         self.header, self.device = header, pick_device(device)
         self.workers = workers  # processes that decode rows of the table
         self.bfloat16 = uses_bfloat16(precision, self.device)
-        self.network: Network = network.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network: Network = network.eval().to(self.device)
+        self.runnable = folded(self.network, self.bfloat16)
 
     @torch.no_grad()
     def run(self, *inputs: Tensor) -> Tensor:
         """The network's float32 output for inputs that are on its device."""
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            return self.network(*inputs).float()
+            return self.runnable(*inputs).float()
 
     def map_rows(self, function: Callable[[Decoded], Tensor], rows: ImageRows) -> Tensor:
         """Apply `function` to each row exactly once, and return the results in order on every rank.
@@ -38,7 +40,7 @@ class Model:
         batches = [range(start, min(start + size, len(rows))) for start in range(0, len(rows), size)]
         loader = batch_loader(rows, batches[rank() :: world_size()], self.device, self.workers)
         own = [
-            function(move_data_to_device(batch, self.device)).cpu()
+            function(apply_to_collection(batch, Tensor, Tensor.to, self.device)).cpu()
             for batch in progress_bar(loader, "Scoring", delay=5)
         ]
         results = gather(own)

@@ -4,13 +4,13 @@ import hashlib
 import logging
 import warnings
 from pathlib import Path
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from rvsl.checkpoint import FORMAT_VERSION, Header
 from rvsl.errors import UserError, require_known_version
-from rvsl.files import atomic_write
 from rvsl.nets.base import Network
 
 TOLERANCE = 1e-4
@@ -27,6 +27,9 @@ class OnnxNetwork(Network):
         self.register_buffer("digest", torch.tensor(list(hashlib.sha256(model).digest())))
         onnxruntime.disable_telemetry_events()
         self.session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # A session cannot be copied, and never changes.
 
     def forward(self, images: Tensor) -> Tensor:
         (vectors,) = self.session.run(None, {"images": images.contiguous().numpy(force=True)})
@@ -46,8 +49,8 @@ def load_onnx(path: Path) -> tuple[Header, Network]:
     return header, network
 
 
-def export_onnx(network: Network, header: Header, file: Path) -> float:
-    """Write the file only if it agrees with float32 PyTorch. Returns the largest difference."""
+def export_onnx(network: Network, header: Header) -> tuple[bytes, float]:
+    """The model, if it agrees with float32 PyTorch, and their largest difference."""
     if network.distances:
         raise UserError(
             f"{header.method} cannot be exported: it ranks by a distance of its own, which plain vectors cannot give."
@@ -86,6 +89,4 @@ def export_onnx(network: Network, header: Header, file: Path) -> float:
             f"The ONNX model differs from PyTorch by {difference:.1e}, over {TOLERANCE}, so it was not written. "
             "Use the checkpoint."
         )
-    with atomic_write(file) as stream:
-        stream.write(contents)
-    return difference
+    return contents, difference

@@ -6,13 +6,14 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from rvsl.data.images import load_pixels, save_image
+from rvsl.data.samplers import evenly_spaced
 
 _CELL, _CAPTION, _COLUMNS, _PAIRS = 128, 24, 8, 24
 
 
 def write_contact_sheet(pairs: Sequence[tuple[str, str, str]], file: Path) -> None:
     """Show an evenly spaced few of `pairs`, each two paths and a caption."""
-    pairs = pairs[:: max(1, len(pairs) // _PAIRS)][:_PAIRS]
+    pairs = pairs[evenly_spaced(len(pairs), _PAIRS)]
     height = 2 * _CELL + _CAPTION
     sheet = Image.new("RGB", (_CELL * min(_COLUMNS, len(pairs)), height * -(-len(pairs) // _COLUMNS)), "white")
     for index, (*paths, caption) in enumerate(pairs):

@@ -4,22 +4,24 @@ import base64
 import io
 import textwrap
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
-from torch import Tensor
 
 from rvsl.data.images import to_pil
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _THUMBNAIL = 192
 
 
-def picture(image: Tensor | Image.Image) -> str:
+def picture(image: "Tensor | Image.Image") -> str:
     """A thumbnail of an RGB image, or of (3, H, W) in [0, 1]."""
-    thumbnail, buffer = to_pil(image) if isinstance(image, Tensor) else image.copy(), io.BytesIO()
+    thumbnail, buffer = image.copy() if isinstance(image, Image.Image) else to_pil(image), io.BytesIO()
     thumbnail.thumbnail((_THUMBNAIL, _THUMBNAIL))
     thumbnail.save(buffer, "JPEG", quality=92, subsampling=0)
     return _uri("image/jpeg", buffer)

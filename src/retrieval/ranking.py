@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-CHUNK_PAIRS = 2**24  # query-gallery distances held at once; each costs about 12 bytes
+CHUNK_PAIRS = 2**24  # query-gallery distances held at once; each costs 4 bytes, and 16 on a GPU
 UNKNOWN = -1
 
 Distances = Callable[[Tensor, Tensor], Tensor]  # (Q, D), (G, D) -> (Q, G)
@@ -35,8 +36,12 @@ def squared_distances(query: Tensor, gallery: Tensor, ranking_only: bool = False
     squared_norms = torch.linalg.vector_norm(gallery, dim=1).square()
 
     def distances(rows: slice) -> Tensor:
-        with torch.autocast(gallery.device.type, enabled=False):
-            partial = torch.addmm(squared_norms, query[rows], gallery.T, alpha=-2)
+        if not gallery.is_cpu:
+            with torch.autocast(gallery.device.type, enabled=False):
+                partial = torch.addmm(squared_norms, query[rows], gallery.T, alpha=-2)
+        else:  # On AMD processors NumPy's product takes two thirds of the time of torch's.
+            partial = torch.from_numpy(-2 * query[rows].numpy(force=True) @ gallery.numpy(force=True).T)
+            partial += squared_norms
         return partial if ranking_only else partial.add_(query[rows].square().sum(dim=1, keepdim=True)).clamp_(min=0)
 
     return distances
@@ -68,9 +73,16 @@ def match_ranks(query: Labelled, gallery: Labelled, measure: RowDistances) -> It
         same_camera = (gallery.cameras[columns] == chunk.cameras[:, None]) & (chunk.cameras[:, None] != UNKNOWN)
         matches = distances.gather(1, columns).masked_fill(~same_vehicle | same_camera, torch.inf).sort(dim=1).values
 
-        # Count the wrong images that fall between each match and the next.
         distances[same_vehicle.nonzero()[:, 0], columns[same_vehicle]] = torch.inf
-        gaps = torch.searchsorted(matches, distances)
-        wrong = gaps.new_zeros(len(gaps), len(slots) + 1).scatter_add_(1, gaps, gaps.new_ones(1).expand_as(gaps))
-        ranks = wrong[:, :-1].cumsum(dim=1) + slots + 1
+        ranks = _count_up_to(distances, matches) + slots + 1
         yield ranks.double().masked_fill(matches.isinf(), torch.inf)
+
+
+def _count_up_to(values: Tensor, limits: Tensor) -> Tensor:
+    """How many of each row's (Q, G) values are at most each of its (Q, M) limits. An infinite limit is padding."""
+    if not values.is_cpu:
+        return torch.searchsorted(values.sort(dim=1).values, limits, right=True)
+    # Only what lies before a query's last match needs sorting, and for a trained model that is little.
+    last = limits.nan_to_num(posinf=-torch.inf).amax(dim=1)
+    rows = zip(values.numpy(), last.numpy(), limits.numpy(), strict=True)
+    return torch.from_numpy(np.stack([np.sort(row[row <= end]).searchsorted(own, "right") for row, end, own in rows]))

@@ -3,10 +3,15 @@
 import logging
 from pathlib import Path
 
+from torch import Tensor
+
+from rvsl.data.datasets import stack_pixels
 from rvsl.data.file_checks import inspect_images
-from rvsl.data.images import save_image
+from rvsl.data.images import load_pixels, save_image
 from rvsl.data.readers.listing import list_images
+from rvsl.data.samplers import evenly_spaced
 from rvsl.errors import UserError, stop_on
+from rvsl.files import atomic_write
 from rvsl.inference.dehazer import MAX_PIXELS, Dehazer
 from rvsl.inference.embedder import Embedder
 from rvsl.inference.onnx_file import export_onnx
@@ -24,8 +29,24 @@ def run_export(settings: Export) -> None:
     if settings.checkpoint.suffix.lower() == ".onnx":
         raise UserError(f"{settings.checkpoint} is exported already. Give a .ckpt file.")
     embedder = Embedder.load(settings.checkpoint, "cpu", "32-true")
-    difference = export_onnx(embedder.network, embedder.header, file)
-    log.info(f"Wrote {file}. At batch sizes 1 and 3 it is within {difference:.1e} of PyTorch.")
+    examples = _examples(settings.int8, embedder.header.image_size) if settings.int8 else None
+    model, difference = export_onnx(embedder.network, embedder.header)
+    verdict = f"At batch sizes 1 and 3 it is within {difference:.1e} of PyTorch."
+    if examples is not None:
+        from rvsl.inference.quantisation import quantise
+
+        model, shift = quantise(model, examples)
+        verdict = f"In int8, embeddings shift by {shift:.0%} of the distance to the nearest other image."
+    with atomic_write(file) as stream:
+        stream.write(model)
+    log.info(f"Wrote {file}. {verdict}")
+
+
+def _examples(source: Path, size: int, least: int = 16, most: int = 128) -> Tensor:
+    paths = list_images(source).path
+    if len(paths) < least:
+        raise UserError(f"int8={source} holds {len(paths)} images. Give {least} or more, like those to be searched.")
+    return stack_pixels([load_pixels(path, size) for path in paths.iloc[evenly_spaced(len(paths), most)]]) / 255
 
 
 def run_dehazing(settings: Dehaze) -> None:

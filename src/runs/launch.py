@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from pytorch_lightning.plugins.environments import (
+from lightning_fabric.plugins.environments import (
     ClusterEnvironment,
     LightningEnvironment,
     SLURMEnvironment,
@@ -21,9 +21,9 @@ from pytorch_lightning.plugins.environments import (
 )
 from torch.multiprocessing.spawn import _prctl_pr_set_pdeathsig
 
-from rvsl.callbacks.checkpoints import STOP_SIGNALS
-from rvsl.errors import Echo, Stopped, UserError
-from rvsl.hardware import pick_device, usable_cores
+from rvsl.errors import STOP_SIGNALS, Echo, Stopped, UserError
+from rvsl.hardware import pick_device
+from rvsl.parallel import usable_cores
 from rvsl.progress import log_to_terminal
 from rvsl.settings import Execution
 

@@ -2,13 +2,16 @@
 
 import logging
 import os
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
-import torch
+from PIL import Image
 
 from rvsl.data.checks import file_problems
-from rvsl.data.images import load_depth, load_rgb, save_image, to_pil, to_tensor
+from rvsl.data.images import load_depth, load_rgb, save_image
 from rvsl.data.manifest import read_manifest, write_manifest
 from rvsl.data.readers.folder import read_folder
 from rvsl.data.readers.listing import list_images
@@ -52,17 +55,7 @@ def run_synthesis(settings: Synthesize) -> None:
 def _write_all(rows: pd.DataFrame, table: pd.DataFrame, settings: Synthesize) -> None:
     output = settings.output_dir
     jobs = [row for row in rows.itertuples() if not _is_current(row.hazy_path, row.path, row.depth_path)]
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # The images run side by side instead.
-    try:
-        for _ in parallel_map(
-            lambda row: _write_twin(row.path, row.hazy_path, row.depth_path, row.beta, row.airlight, settings.haze),
-            jobs,
-            "Rendering",
-        ):
-            pass
-    finally:
-        torch.set_num_threads(threads)
+    list(parallel_map(partial(_write_twin, settings.haze), jobs, "Rendering"))
 
     pairs = [(row.path, row.hazy_path, f"beta {row.beta:.1f}, A {row.airlight:.2f}") for row in rows.itertuples()]
     write_contact_sheet(pairs, output / "contact_sheet.jpg")
@@ -100,8 +93,9 @@ def _is_current(twin: str, *sources: str) -> bool:
     return all(Path(source).stat().st_mtime_ns <= Path(twin).stat().st_mtime_ns for source in sources if source)
 
 
-def _write_twin(source: str, target: str, depth_map: str, beta: float, airlight: float, haze: Haze) -> None:
-    clear = load_rgb(source)
-    depth = load_depth(depth_map, clear.size) if depth_map else depth_ramp(clear.height, haze)
-    hazy = add_haze(to_tensor(clear), depth, torch.tensor(beta), torch.tensor(airlight))
-    save_image(to_pil(hazy), Path(target))
+def _write_twin(haze: Haze, row: Any) -> None:
+    clear = load_rgb(row.path)
+    depth = load_depth(row.depth_path, clear.size) if row.depth_path else depth_ramp(clear.height, haze)
+    beta, airlight = (np.array(value, np.float32) for value in (row.beta, 255 * row.airlight))
+    hazy = add_haze(np.asarray(clear).transpose(2, 0, 1), depth, beta, airlight).transpose(1, 2, 0)
+    save_image(Image.fromarray(np.rint(hazy, out=hazy).astype(np.uint8)), Path(row.hazy_path))

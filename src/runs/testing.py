@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import torch
-from pytorch_lightning.loggers import WandbLogger
 from torch import Tensor
 
 from rvsl.checkpoint import read_checkpoint
@@ -17,6 +16,7 @@ from rvsl.data.checks import file_problems, leak_problems, match_problems
 from rvsl.data.datasets import ImageRows
 from rvsl.data.images import to_pil
 from rvsl.data.manifest import write_manifest
+from rvsl.data.samplers import evenly_spaced
 from rvsl.data.sources import read_table
 from rvsl.data.table import evaluation_rows, fingerprint, parts, summary
 from rvsl.distributed import on_first_rank
@@ -37,6 +37,9 @@ from rvsl.retrieval.ranking import UNKNOWN, plain_distances
 from rvsl.runs import folder, tracking
 from rvsl.runs.launch import launch
 from rvsl.settings import Evaluate, Haze, Train
+
+if TYPE_CHECKING:
+    from pytorch_lightning.loggers import WandbLogger
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +92,7 @@ def score_and_report(
     about: Mapping[str, Any],
     history: pd.DataFrame | None = None,
     panels: Panels | None = None,
-    logger: WandbLogger | None = None,
+    logger: "WandbLogger | None" = None,
     rerank: bool = False,
 ) -> None:
     """Score on every rank. Rank 0 then writes `report.html` and, last of all, `metrics.json`."""
@@ -154,7 +157,7 @@ def _rank_strips(result: Retrieval, haze: Haze, queries: int = 6, ranks: int = 1
     candidates = is_query.nonzero()[:, 0].tolist()
     measure = plain_distances(embeddings, embeddings, embedder.distances)
     strips = []
-    for query in candidates[:: max(1, len(candidates) // queries)][:queries]:
+    for query in candidates[evenly_spaced(len(candidates), queries)]:
         distances = measure(slice(query, query + 1))[0]
         same = (vehicles == vehicles[query]) & (vehicles != UNKNOWN) & ~is_query
         ranked = ~is_query & ~(same & (cameras == cameras[query]) & (cameras != UNKNOWN))
@@ -178,7 +181,7 @@ def _rank_strips(result: Retrieval, haze: Haze, queries: int = 6, ranks: int = 1
 def _dehazing_panels(dehazer: Model, table: pd.DataFrame, haze: Haze, count: int = 10) -> Panels:
     panels = {}
     for domain, rows in evaluation_rows(table, "test").items():
-        rows = rows.iloc[:: max(1, len(rows) // count)].head(count).assign(hazed=domain != "real_hazy")
+        rows = rows.iloc[evenly_spaced(len(rows), count)].assign(hazed=domain != "real_hazy")
         hazy = ImageRows(rows, dehazer.header.image_size, haze)[range(len(rows))].as_seen()
         heading = domain if domain == "real_hazy" else f"{domain} in synthetic haze"
         panels[heading] = {"input": hazy, "dehazed": dehazer.run(hazy.to(dehazer.device)).cpu()}

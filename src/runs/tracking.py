@@ -3,11 +3,10 @@
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import torch
-from pytorch_lightning.loggers import WandbLogger
 from torch import Tensor
 from torchvision.utils import make_grid
 
@@ -17,14 +16,18 @@ from rvsl.reporting.run_report import Shown
 from rvsl.run_files import flatten
 from rvsl.settings import Train
 
+if TYPE_CHECKING:
+    from pytorch_lightning.loggers import WandbLogger
+
 
 @contextmanager
-def logger_for(settings: Train) -> Iterator[WandbLogger | None]:
+def logger_for(settings: Train) -> Iterator["WandbLogger | None"]:
     """One W&B run for this job. A resumed job rejoins its own."""
     if not settings.logger:
         yield None
         return
     import wandb
+    from pytorch_lightning.loggers import WandbLogger
 
     folder = settings.output_dir
     id_file = folder / ".wandb-id"
@@ -50,7 +53,7 @@ def logger_for(settings: Train) -> Iterator[WandbLogger | None]:
 
 
 def log_results(
-    logger: WandbLogger,
+    logger: "WandbLogger",
     metrics: Mapping[str, Any],
     panels: Mapping[str, Mapping[str, Tensor]],
     strips: Mapping[str, list[list[Shown]]],

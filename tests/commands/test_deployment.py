@@ -3,9 +3,10 @@ import onnxruntime
 import pytest
 import torch
 from PIL import Image
+from torchvision.transforms.functional import to_tensor
 
 import rvsl
-from rvsl.data.images import load_rgb, to_tensor
+from rvsl.data.images import load_rgb
 from rvsl.data.manifest import read_manifest
 from rvsl.inference import onnx_file
 from tests.helpers import built, command, edited, failure, make_tree, metrics, trained, weights

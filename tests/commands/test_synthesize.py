@@ -44,10 +44,10 @@ def test_an_interrupted_run_continues_to_the_same_files(source, tmp_path, monkey
     synthesized(source, tmp_path / "whole")
     write = synthesis._write_twin
 
-    def interrupted(path, *arguments):
-        if "b é" in path:
+    def interrupted(haze, row):
+        if "b é" in row.path:
             raise KeyboardInterrupt
-        write(path, *arguments)
+        write(haze, row)
 
     with monkeypatch.context() as patch:
         patch.setattr(synthesis, "_write_twin", interrupted)

@@ -48,7 +48,7 @@ def test_exif_rotation(tmp_path, extension):
 
 def test_a_16_bit_depth_map_keeps_its_precision(tmp_path):
     Image.fromarray(np.full((4, 4), 1000, np.uint16)).save(tmp_path / "depth.png")
-    assert load_depth(tmp_path / "depth.png", (3, 2)).numpy() == pytest.approx(np.full((1, 2, 3), 1000 / 65535))
+    assert load_depth(tmp_path / "depth.png", (3, 2)) == pytest.approx(np.full((1, 2, 3), 1000 / 65535))
 
 
 @pytest.mark.filterwarnings("ignore:Image size")

@@ -1,0 +1,50 @@
+"""What the benchmarks share: made-up inputs, a clock, and a fresh process for each measurement of memory."""
+
+import re
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+
+def write_crops(folder: Path, count: int, side: int = 256) -> list[Path]:
+    """Seeded JPEG files of about `side` px and a photograph's length, in one sub-folder for every four."""
+    rng, paths = np.random.default_rng(count), []
+    for number in range(count):
+        size = tuple(rng.integers(side * 3 // 4, side * 5 // 4, 2).tolist())
+        coarse, fine = (
+            Image.fromarray(rng.integers(256, size=(cells, cells, 3), dtype=np.uint8)).resize(size)
+            for cells in (6, side // 3)
+        )
+        paths.append(folder / f"{folder.name}{number // 4:05d}" / f"{number}.jpg")
+        paths[-1].parent.mkdir(parents=True, exist_ok=True)
+        Image.blend(coarse, fine, 0.15).save(paths[-1], quality=90)
+    return paths
+
+
+def seconds(function, *arguments, repeats: int = 1, **options) -> float:
+    """The shortest of `repeats` calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function(*arguments, **options)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peak_gigabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def resident_gigabytes(process: int | str = "self") -> float:
+    """A process's present memory, on Linux."""
+    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[1]) / 2**20
+
+
+def in_fresh_process(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()

@@ -1,0 +1,36 @@
+"""Compiling the networks of a long run."""
+
+import logging
+
+import torch
+from timm.models.resnet import BasicBlock, Bottleneck
+from timm.models.vision_transformer import Block
+from torch import nn
+
+from rvsl.nets.compared import mprnet
+from rvsl.nets.discriminator import PatchDiscriminator
+from rvsl.nets.image_decoder import ImageDecoder
+
+log = logging.getLogger(__name__)
+
+# Training pixels from which the steps win back the minutes of compiling (docs/performance.md).
+_REPAID_FROM = {"cpu": 1e9, "cuda": 5e10}
+
+
+def repays_compiling(pixels: int, device: torch.device) -> bool:
+    """Decided by the run's size and never by a clock, so that a resumed run does as it did before."""
+    return pixels >= _REPAID_FROM[device.type]
+
+
+def compile_blocks(model: nn.Module, device: torch.device) -> None:
+    """Compile block by block, so that equal blocks share their code and the weights keep their names."""
+    try:
+        torch.compile(torch.neg)(torch.ones(1, device=device))
+    except Exception:  # Dynamo, Inductor and Triton each raise types of their own.
+        log.warning("torch.compile does not work here, so training is slower. It needs a C++ compiler, such as g++.")
+        return
+    # Each shape and mode of a block is a variant of the same function.
+    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1024
+    for block in model.modules():
+        if isinstance(block, BasicBlock | Bottleneck | Block | mprnet.Block | ImageDecoder | PatchDiscriminator):
+            block.compile(dynamic=False)

@@ -1,0 +1,24 @@
+"""A faster copy of a network, for inference."""
+
+from copy import deepcopy
+from itertools import pairwise
+
+import torch
+from timm.models.resnet import BasicBlock, Bottleneck
+from torch import nn
+
+from rvsl.nets.base import Network
+
+
+@torch.no_grad()
+def folded(network: Network, bfloat16: bool) -> Network:
+    """Merge each BatchNorm into the convolution before it, and store convolutions in the type that they run in."""
+    copy = deepcopy(network).eval().requires_grad_(False)
+    for parent in list(copy.modules()):
+        if isinstance(parent, nn.Sequential | BasicBlock | Bottleneck):  # These run their children in order.
+            for (name, conv), (next_name, norm) in pairwise(list(parent.named_children())):
+                if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                    merged = nn.utils.fuse_conv_bn_eval(conv, norm)
+                    setattr(parent, name, merged.bfloat16() if bfloat16 else merged)
+                    setattr(parent, next_name, nn.Identity())
+    return copy.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
