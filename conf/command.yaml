@@ -11,12 +11,3 @@ hydra:
   output_subdir: null
   run: {dir: .}
   sweep: {dir: "${output_dir}", subdir: "${hydra.job.num}"}
-  help:
-    template: |
-      ${hydra.help.header}
-      Installed outside a checkout, write rvsl for src. Add -m to sweep over comma-separated values.
-
-      Groups (group=option):
-      $APP_CONFIG_GROUPS
-      Keys (key.subkey=value):
-      $CONFIG

@@ -7,19 +7,19 @@ import re
 import signal
 import sys
 from collections.abc import Callable
-from difflib import get_close_matches
-from importlib.resources import files
-from typing import Any, cast
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from rvsl.config import parse_settings, resumed_settings
 from rvsl.errors import Echo, Stopped, UserError
-from rvsl.run_files import flatten
+from rvsl.progress import log_to_terminal
+from rvsl.usage import explain, help_text
 
 _PATH_KEY = re.compile(
     r"output_dir|init|int8|gallery|query|index_dir|resume|runs|checkpoint|source|depth|index|veriwild|vehicle1m|trunk\.weights|data\.(root|real_clear|real_hazy)"
@@ -40,10 +40,14 @@ def run_command(name: str, schema: str, job: str) -> None:
     def task(config: DictConfig) -> None:
         _run_job(config, schema, job)
 
+    overrides = [argument for argument in sys.argv[1:] if not argument.startswith("-")]
     try:
-        hydra.main("pkg://rvsl.conf", name, version_base="1.3")(task)()
+        if {"-h", "--help"}.isdisjoint(sys.argv):
+            hydra.main("pkg://rvsl.conf", name, version_base="1.3")(task)()
+        else:
+            print(help_text(name, overrides))
     except HydraException as error:
-        sys.exit(f"Error: {_explain(error, name)}")
+        sys.exit(f"Error: {explain(error, name, overrides)}")
     except UserError:  # Hydra raises a sweep's first failure again once the other jobs have run.
         sys.exit(
             "Not every job of the sweep finished: see the errors above. The same command runs only the unfinished ones."
@@ -53,9 +57,6 @@ def run_command(name: str, schema: str, job: str) -> None:
 
 
 def _run_job(config: DictConfig, schema: str, job: str) -> None:
-    from rvsl.config import parse_settings, resumed_settings
-    from rvsl.progress import log_to_terminal
-
     log_to_terminal()
     checked = pkgutil.resolve_name(f"rvsl.settings:{schema}")
     run = HydraConfig.get()
@@ -108,21 +109,3 @@ def _quote_path(argument: str, sweeping: bool) -> str:
     paths = value.split(",") if sweeping else [value]
     escaped = (re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + (found[2] and "\\'"), path) for path in paths)
     return key + "=" + ",".join(f"'{path}'" for path in escaped)
-
-
-def _explain(error: HydraException, name: str) -> str:
-    text = str(error)
-    if isinstance(error, MissingConfigException) and error.options:
-        return f"There is no config {error.missing_cfg_file}. Choose from {', '.join(error.options)}."
-    if isinstance(error, OverrideParseException):
-        return f"Cannot read '{error.override}'. Write key=value, or key=\"'value'\" if it has special characters."
-    if unknown := re.match(r"Could not override '([^']+)'", text):
-        from rvsl.config import compose_config
-
-        keys = [key for key, _ in flatten(cast(dict[str, Any], OmegaConf.to_container(compose_config(name))))]
-        keys += [group.name for group in files("rvsl.conf").iterdir() if group.is_dir()]
-        near = [key for key in keys if key.endswith(f".{unknown[1]}")] or get_close_matches(unknown[1], keys, n=1)
-        return (
-            f"Unknown key '{unknown[1]}'." + (f" Did you mean '{near[0]}'?" if near else "") + " --help lists the keys."
-        )
-    return text.partition("Config search path")[0].strip()

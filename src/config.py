@@ -2,18 +2,19 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
-from pydantic import ValidationError
 
 from rvsl.errors import UserError, stop_on
 from rvsl.run_files import read_run_file
-from rvsl.settings import Settings
 
-S = TypeVar("S", bound=Settings)
+if TYPE_CHECKING:  # Help does not wait for pydantic.
+    from rvsl.settings import Settings
+
+S = TypeVar("S", bound="Settings")
 
 # These change what a run computes by no more than rounding.
 _MAY_CHANGE_ON_RESUME = (
@@ -26,11 +27,11 @@ _MAY_CHANGE_ON_RESUME = (
 )
 
 
-def compose_config(name: str, *overrides: str) -> DictConfig:
+def compose_config(name: str, *overrides: str, with_hydra: bool = False) -> DictConfig:
     """Compose `conf/<name>.yaml`, inside a command or outside one."""
     running = GlobalHydra.instance().is_initialized()
     with nullcontext() if running else hydra.initialize_config_module("rvsl.conf", version_base="1.3"):
-        return hydra.compose(name, list(overrides))
+        return hydra.compose(name, list(overrides), return_hydra_config=with_hydra)
 
 
 def compose(name: str, schema: type[S], *overrides: str) -> S:
@@ -64,6 +65,8 @@ def resumed_settings(config: DictConfig, overrides: list[str], schema: type[S]) 
 
 
 def _validate(values: Any, schema: type[S]) -> S:
+    from pydantic import ValidationError
+
     try:
         return schema.model_validate(values)
     except ValidationError as error:
