@@ -10,7 +10,7 @@ RUNS ?= outputs/study
 SWEEP = $(BIN)/python -m src.train -m seed=$(SEEDS) output_dir="$(RUNS)" $(ARGS)
 REPORT = $(BIN)/python -m src.report runs="$(RUNS)" output_dir="$(RUNS)/tables"
 METHODS := baseline,vrcf,voc,dmt,cal,vehiclex,transreid,pven,hrcn
-ABLATIONS := $(shell cd conf/experiment && ls ablation/*.yaml | sed 's/.yaml$$//' | paste -sd, -)
+ABLATIONS := $(shell cd conf/experiment && ls *ablation/*.yaml | sed 's/.yaml$$//' | paste -sd, -)
 
 .PHONY: install demo test bench lint format wheel-check comparison ablations
 
@@ -33,12 +33,12 @@ bench: $(INSTALLED)
 # A failed job stops neither the other jobs nor the report, but make fails in the end.
 comparison: $(INSTALLED)
 	failed=0; \
-	$(SWEEP) experiment=untrained,rvsl,rvsl_f || { failed=$$?; [ $$failed = 1 ] || exit $$failed; }; \
+	$(SWEEP) experiment=untrained,rvsl,rvsl_f,rvsl_plus || { failed=$$?; [ $$failed = 1 ] || exit $$failed; }; \
 	$(SWEEP) experiment=baseline method=$(METHODS) setting=clear,haze,dehaze,all || failed=$$?; \
 	$(REPORT) && exit $$failed
 
 ablations: $(INSTALLED)
-	$(SWEEP) experiment=rvsl,$(ABLATIONS); failed=$$?; $(REPORT) && exit $$failed
+	$(SWEEP) experiment=rvsl,rvsl_plus,$(ABLATIONS); failed=$$?; $(REPORT) && exit $$failed
 
 # mypy finds a package by its folder's name, so it reads src/ through a link called rvsl.
 lint: $(INSTALLED)

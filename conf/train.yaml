@@ -11,7 +11,7 @@ defaults:
   - scale: ${default_scale:${data}}
   - optional tuning@_global_: ${oc.select:scale,${default_scale:${data}}}/${method}
   - data: demo
-  - experiment: rvsl
+  - experiment: rvsl_plus
 
 seed: 0
 resume: null  # the folder of an unfinished run, to continue it in place
@@ -26,8 +26,8 @@ study: null  # the ablation table that the run belongs in
 sweep: false  # set by -m
 
 trunk:
-  name: resnet50.tv_in1k  # any timm ResNet
-  weights: imagenet  # or a file, or random
+  name: resnet50.tv_in1k  # any timm ResNet; for RVSL+ and the baseline, also any timm ViT
+  weights: imagenet  # or pretrained, which is the same; or a file; or random
   blocks: 5  # conv1 to conv5_x; 4 drops the last
   last_stride: 1
   ibn: false  # IBN-a, which needs a weights file
@@ -68,8 +68,8 @@ hydra:
     header: |
       Train, validate, then test the best checkpoint.
 
-        python -m src.train experiment=rvsl
-        python -m src.train experiment=rvsl data=folder data.root=clear_crops data.real_hazy=fog_crops
+        python -m src.train
+        python -m src.train data=folder data.root=clear_crops data.real_hazy=fog_crops
         python -m src.train experiment=rvsl data=fvrid data.root=data/fvrid trainer.devices=2 output_dir=outputs/fvrid
         python -m src.train resume=outputs/fvrid
         python -m src.train -m experiment=baseline method=cal,pven setting=clear,haze,dehaze,all output_dir=outputs/grid

@@ -24,6 +24,7 @@ from rvsl.nets.compared.transreid import TransReID
 from rvsl.nets.compared.vehiclex import VehicleX
 from rvsl.nets.compared.voc import VOC
 from rvsl.nets.compared.vrcf import VRCF
+from rvsl.nets.plus import PlusDescriptor
 from rvsl.nets.rvsl import RVSLDescriptor
 from rvsl.settings import Trunk
 
@@ -35,6 +36,7 @@ NETWORKS: dict[str, Callable[..., Network]] = {
     "cal": CAL,
     "hrcn": HRCN,
     "mprnet": MPRNet,
+    "plus": PlusDescriptor,
     "pven": PVEN,
     "rvsl": RVSLDescriptor,
     "transreid": TransReID,
@@ -132,7 +134,7 @@ def load_network(path: Path) -> tuple[Header, Network]:
     with torch.random.fork_rng(devices=[]):  # Initialising layers must not move the caller's random stream.
         network = checkpoint.header.build()
     load_weights(network, checkpoint.under("descriptor."), path)
-    return checkpoint.header, network
+    return checkpoint.header, network.eval()
 
 
 def load_weights(network: nn.Module, weights: Mapping[str, Tensor], path: Path) -> None:

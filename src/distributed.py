@@ -56,9 +56,11 @@ def on_first_rank(job: Callable[[], T]) -> T:
 
 @torch.no_grad()
 def average_buffers(model: nn.Module) -> None:
-    """Give every rank the mean of the ranks' BatchNorm statistics, which manual optimisation lets drift apart."""
+    """Give every rank the mean of the ranks' running statistics, which manual optimisation lets drift apart."""
     buffers = [
-        buffer for name, buffer in model.named_buffers() if name.endswith(("running_mean", "running_var", "centres"))
+        buffer
+        for name, buffer in model.named_buffers()
+        if name.endswith(("running_mean", "running_var", "running_cov", "centres"))
     ]
     if world_size() > 1 and buffers:
         flat = torch.cat([buffer.flatten() for buffer in buffers]) / world_size()

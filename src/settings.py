@@ -142,6 +142,27 @@ class RVSLMethod(Settings):
     weights: dict[str, NonNegativeFloat]
 
 
+class HazeVariety(Settings):
+    share: Share
+    patchiness: Share
+    tint: Share
+    noise: Share
+
+
+class PlusMethod(Settings):
+    kind: Literal["plus"]
+    name: str
+    streams: tuple[Stream, ...]
+    real_labels: bool
+    weights: dict[str, NonNegativeFloat]
+    temperature: PositiveFloat
+    proxy_scale: PositiveFloat
+    proxy_margin: NonNegativeFloat
+    cluster_distance: Share
+    whitening: Annotated[float, Field(ge=0, lt=1)]
+    haze: HazeVariety
+
+
 class LossTerm(Settings):
     loss: Literal["identity", "triplet", "triplet_on_distances", "squared_norm", "mask", "charbonnier", "edge"]
     output: str
@@ -204,7 +225,7 @@ class Train(Settings):
     batch: BatchShape
     augmentation: Augmentation
     trunk: Trunk
-    method: Annotated[RVSLMethod | SupervisedMethod, Field(discriminator="kind")]
+    method: Annotated[RVSLMethod | PlusMethod | SupervisedMethod, Field(discriminator="kind")]
     setting: TrainingSetting
     schedule: SchedulePlan
     optimizer: Optimizer
@@ -218,7 +239,7 @@ class Train(Settings):
     @property
     def streams(self) -> tuple[Stream, ...]:
         """The domains that the run trains on, where the data has them."""
-        if isinstance(self.method, RVSLMethod):
+        if not isinstance(self.method, SupervisedMethod):
             return self.method.streams
         if self.method.kind == "dehazer":
             return ("synthetic",)
@@ -227,7 +248,7 @@ class Train(Settings):
     @property
     def labelled_streams(self) -> tuple[Stream, ...]:
         """Those of `streams` whose labels it may read."""
-        reads_all = not isinstance(self.method, RVSLMethod) or self.method.real_labels
+        reads_all = isinstance(self.method, SupervisedMethod) or self.method.real_labels
         return tuple(stream for stream in self.streams if reads_all or stream == "synthetic")
 
     @model_validator(mode="after")
@@ -235,9 +256,13 @@ class Train(Settings):
         method = self.method
         if method.kind != "supervised" and self.setting.name != "all":
             raise ValueError(f"setting={self.setting.name} is for the compared methods; leave it out for {method.name}")
-        triplets = isinstance(method, RVSLMethod) or any("triplet" in term.loss for term in method.losses.values())
-        if triplets and self.batch.images_per_vehicle < 2:
-            raise ValueError(f"{method.name} mines triplets, so batch.images_per_vehicle must be 2 or more")
+        pairs = not isinstance(method, SupervisedMethod) or any(
+            "triplet" in term.loss for term in method.losses.values()
+        )
+        if pairs and self.batch.images_per_vehicle < 2:
+            raise ValueError(
+                f"{method.name} compares a vehicle's images, so batch.images_per_vehicle must be 2 or more"
+            )
         return self
 
 

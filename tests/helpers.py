@@ -16,6 +16,7 @@ from rvsl.runs.preparation import build, checked_table, split_table
 from rvsl.settings import Train
 
 TINY = [
+    "experiment=rvsl",
     "steps=3",
     "validations=1",
     "image_size=32",

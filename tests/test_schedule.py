@@ -6,7 +6,10 @@ from rvsl.schedule import Schedule, discriminator_rate, learning_rate
 from rvsl.settings import STREAMS
 from tests.helpers import train_settings
 
-JOINT, STAGED = train_settings().schedule, train_settings("schedule=staged").schedule
+JOINT, STAGED = (
+    train_settings("experiment=rvsl").schedule,
+    train_settings("experiment=rvsl", "schedule=staged").schedule,
+)
 
 
 def test_the_default_adds_both_real_streams_after_a_third():
@@ -34,9 +37,11 @@ def test_rounds_cover_each_remaining_step_once(steps, validations, start):
     ("epoch", "share"), [(0, 0.01), (5, 0.505), (10, 1), (19, 1), (20, 0.6), (30, 0.36), (45, 0.216), (60, 0.1296)]
 )
 def test_the_released_rate(epoch, share):
-    assert learning_rate(epoch / 200, train_settings("scale=paper").optimizer) == pytest.approx(share)
+    assert learning_rate(epoch / 200, train_settings("experiment=rvsl", "scale=paper").optimizer) == pytest.approx(
+        share
+    )
 
 
 def test_cosine_and_discriminator_rates():
-    assert learning_rate(0.55, train_settings().optimizer) == pytest.approx(0.5)
+    assert learning_rate(0.55, train_settings("experiment=rvsl").optimizer) == pytest.approx(0.5)
     assert [discriminator_rate(progress) for progress in (0, 0.5, 0.75)] == [1, 1, 0.5]

@@ -85,7 +85,6 @@ class Checkpoints(pl.Callback):
 
     def _validate(self) -> None:
         model, scores = self.model, self.validate()
-        model.train()
         name, score = next(iter(scores.items()))
         self.history.add(model.header.step, {f"val/{key}": value for key, value in scores.items()})
         with tqdm.external_write_mode():

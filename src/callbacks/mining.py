@@ -30,7 +30,6 @@ class IdentityMining(pl.Callback):
             )
             embeddings = embedder.embed_rows(data.unlabelled, settings.haze)
             groups = mine_identities(embeddings, **self.mining.model_dump())
-            model.train()
             data.add_mined(groups)
             mined = groups[groups >= 0]
             log.info(

@@ -112,6 +112,17 @@ def pool_problems(table: pd.DataFrame, batch: BatchShape, labelled_streams: Coll
     ]
 
 
+def label_problems(table: pd.DataFrame, labelled_streams: Collection[Stream]) -> list[str]:
+    """RVSL+ repeats vehicles to fill a batch, so it needs only two."""
+    training = table[(table.split == "train") & table.domain.isin(labelled_streams)]
+    if len(set(training.vehicle_id) - {""}) >= 2:
+        return []
+    return [
+        f"Fewer than 2 labelled vehicles are left for training in {' and '.join(labelled_streams)}. Add labelled clear "
+        "images or, if your labelled images are hazy, set method.real_labels=true."
+    ]
+
+
 def has_match(rows: pd.DataFrame, protocol: Protocol) -> bool:
     """Whether any query among rows with a column `is_query` has a match that the protocol counts."""
     query, gallery = _with_their_vehicle(rows)

@@ -51,5 +51,11 @@ class StepsDataModule(pl.LightningDataModule):
         return batch[0].step, [self.render(part) for part in batch]
 
 
+def training_rows(settings: Train, table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the run's streams. From here on, labels that the method may not read do not exist."""
+    rows = table[(table.split == "train") & table.domain.isin(settings.streams)]
+    return rows.assign(vehicle_id=rows.vehicle_id.where(rows.domain.isin(settings.labelled_streams), ""))
+
+
 def classes_of(labels: pd.Series) -> list[str]:
     return sorted(set(labels) - {""})

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rvsl.data.augmentation import degrade, reframe
 from rvsl.data.datasets import DecodedBatch, ImageRows, class_numbers
-from rvsl.data.module import StepsDataModule, classes_of
+from rvsl.data.module import StepsDataModule, classes_of, training_rows
 from rvsl.data.samplers import GroupSampler, evenly_spaced, seeded
 from rvsl.settings import STREAMS, Stream, Train, Weather
 
@@ -27,11 +27,7 @@ class Batch(NamedTuple):
 
 class StreamsDataModule(StepsDataModule):
     def __init__(self, settings: Train, table: pd.DataFrame) -> None:
-        training = table[(table.split == "train") & table.domain.isin(settings.streams)]
-        # From here on, labels that the method may not read do not exist.
-        training = training.assign(
-            vehicle_id=training.vehicle_id.where(training.domain.isin(settings.labelled_streams), "")
-        )
+        training = training_rows(settings, table)
         images = training.domain.value_counts()
         super().__init__(settings, int(images.get("synthetic", images.max())))
         self.present = tuple(stream for stream in STREAMS if stream in images)

@@ -22,7 +22,7 @@ class Model:
         self.header, self.device = header, pick_device(device)
         self.workers = workers  # processes that decode rows of the table
         self.bfloat16 = uses_bfloat16(precision, self.device)
-        self.network: Network = network.eval().to(self.device)
+        self.network: Network = network.to(self.device)
         self.runnable = folded(self.network, self.bfloat16)
 
     @torch.no_grad()

@@ -17,9 +17,10 @@ log = logging.getLogger(__name__)
 _REPAID_FROM = {"cpu": 1e9, "cuda": 5e10}
 
 
-def repays_compiling(pixels: int, device: torch.device) -> bool:
+def repays_compiling(pixels: int, device: torch.device, bfloat16: bool) -> bool:
     """Decided by the run's size and never by a clock, so that a resumed run does as it did before."""
-    return pixels >= _REPAID_FROM[device.type]
+    # In float32 a CPU spends its time in the convolutions themselves, and compiling gains nothing.
+    return (bfloat16 or device.type == "cuda") and pixels >= _REPAID_FROM[device.type]
 
 
 def compile_blocks(model: nn.Module, device: torch.device) -> None:

@@ -5,10 +5,12 @@ from typing import Any, cast
 
 import timm
 import torch
+import torch.nn.functional as F
 from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
 from rvsl.errors import UserError
+from rvsl.nets.base import average_pool
 from rvsl.settings import Trunk
 
 _FAMILIES = {"resnet": "ResNet, such as resnet18.tv_in1k", "vision_transformer": "ViT, such as vit_tiny_patch16_224"}
@@ -45,6 +47,35 @@ class IBN(nn.Module):
         return torch.cat([self.IN(features[:, :half]), self.BN(features[:, half:])], dim=1)
 
 
+class ClassToken(nn.Module):
+    """A ViT, from RGB in [0, 1] to its pooled token. Images are stretched to a whole number of patches."""
+
+    def __init__(self, vit: Any, image_size: int) -> None:
+        super().__init__()
+        patch = vit.patch_embed.patch_size[0]
+        self.normalise, self.vit, self.side = Normalise(vit), vit, patch * round(image_size / patch)
+        vit.set_input_size((self.side, self.side))
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.shape[2] != self.side:
+            images = F.interpolate(images, self.side, mode="bilinear")
+        return self.vit(self.normalise(images))
+
+
+def any_trunk(trunk: Trunk, image_size: int) -> tuple[Pretrained, int]:
+    """A ResNet or a ViT, and the width that `pool` makes of its output."""
+    if _belongs(trunk.name, "vision_transformer"):
+        vit = load_timm(trunk, "vision_transformer")
+        return Pretrained(ClassToken(vit, image_size)), vit.num_features
+    blocks, channels = resnet_blocks(trunk)
+    return blocks, channels[-1]
+
+
+def pool(features: Tensor) -> Tensor:
+    """A ResNet's (B, C, H, W) or a ViT's (B, C) -> float32 (B, C)."""
+    return average_pool(features) if features.ndim == 4 else features.float()
+
+
 def resnet_blocks(trunk: Trunk) -> tuple[Pretrained, list[int]]:
     """conv1 (without its max-pool) and the stages after it, with the channels that leave each. Takes RGB in [0, 1]."""
     resnet = load_resnet(trunk)
@@ -66,12 +97,12 @@ def load_resnet(trunk: Trunk) -> ResNet:
 def load_timm(trunk: Trunk, family: str, **options: Any) -> Any:
     """Build a trunk with the weights that it names. A failure never falls back to other weights."""
     name = trunk.name
-    if timm.models.split_model_name_tag(name)[0] not in timm.list_models(module=family):
+    if not _belongs(name, family):
         raise UserError(f"trunk.name={name} is not a timm {_FAMILIES[family]}, which this method needs.")
-    file = None if trunk.weights in ("imagenet", "random") else Path(trunk.weights).expanduser()
+    file = None if trunk.weights in ("imagenet", "pretrained", "random") else Path(trunk.weights).expanduser()
     if file and not file.is_file():
-        raise UserError(f"trunk.weights: {file} does not exist. Give a weights file, 'imagenet' or 'random'.")
-    if trunk.ibn and (trunk.weights == "imagenet" or family != "resnet"):
+        raise UserError(f"trunk.weights: {file} does not exist. Give a weights file, 'pretrained' or 'random'.")
+    if trunk.ibn and (trunk.weights in ("imagenet", "pretrained") or family != "resnet"):
         raise UserError("trunk.ibn=true needs a ResNet and IBN-a weights, which timm lacks. Pass trunk.weights=FILE.")
     try:
         model = timm.create_model(
@@ -92,6 +123,10 @@ def load_timm(trunk: Trunk, family: str, **options: Any) -> Any:
             f"model.safetensors from https://huggingface.co/timm/{name} elsewhere and pass trunk.weights=FILE."
         ) from error
     return model
+
+
+def _belongs(name: str, family: str) -> bool:
+    return timm.models.split_model_name_tag(name)[0] in timm.list_models(module=family)
 
 
 def _make_ibn(resnet: Any, file: Path | None) -> None:

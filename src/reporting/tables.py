@@ -7,11 +7,12 @@ import pandas as pd
 
 SETTINGS = ["clear", "dehaze", "haze", "all"]
 DOMAINS = {"real_hazy": "Real haze", "synthetic": "Synthetic haze", "real_clear": "Clear weather"}
-REFERENCE = "RVSL"
+REFERENCE, OURS = "RVSL", "RVSL+"
 
 LEGEND = (
     "Scores are percentages: the mean ± the standard deviation over seeds, where a run has several. "
-    f"≈ marks an mAP that differs from {REFERENCE}'s by less than the seed spread, which is the sum of the two "
+    f"≈ marks an mAP that differs from {REFERENCE}'s (in the ablation of {OURS}, from that of {OURS}) by less than the "
+    "seed spread, which is the sum of the two "
     "deviations; a single seed is given the pooled deviation of the others."
 )
 PUBLISHED_LEGEND = (
@@ -26,7 +27,7 @@ class Table(NamedTuple):
 
 
 def make_tables(scores: pd.DataFrame) -> list[Table]:
-    scores = scores.assign(cell=_cells(scores))
+    scores = scores.assign(cell=_cells(scores, REFERENCE))
     retrieval = scores[scores.metric.isin(["mAP", "rank1"])]
     compared = retrieval[retrieval.study == ""]
     tables = []
@@ -49,11 +50,10 @@ def make_tables(scores: pd.DataFrame) -> list[Table]:
             cells[f"{DOMAINS[domain]} mAP, published"] = own.fillna(strongest)
         tables.insert(0, Table("Every method on all of the images", _finished(cells)))
     for study, rows in retrieval[retrieval.study != ""].groupby("study"):
-        tables.append(
-            Table(
-                f"Ablation: {study}", _finished(_by_domain(pd.concat([compared[compared.method == REFERENCE], rows])))
-            )
-        )
+        reference = OURS if study.startswith(OURS) else REFERENCE
+        rows = pd.concat([compared[compared.method == reference], rows])
+        rows = rows.assign(cell=pd.Series(_cells(scores, reference), scores.index))
+        tables.append(Table(f"Ablation: {study}", _finished(_by_domain(rows))))
     dehazing = scores[scores.metric.str.endswith(("psnr", "ssim"))]
     if len(dehazing):
         names = {
@@ -67,15 +67,13 @@ def make_tables(scores: pd.DataFrame) -> list[Table]:
     return tables
 
 
-def _cells(scores: pd.DataFrame) -> list[str]:
+def _cells(scores: pd.DataFrame, method: str) -> list[str]:
     maps = scores[scores.metric == "mAP"]
     pooled = (maps["std"] ** 2).groupby(maps.domain).mean() ** 0.5
     spread = scores["std"].fillna(scores.domain.map(pooled))
-    reference = scores.assign(spread=spread).loc[maps.index[maps.method == REFERENCE]].set_index("domain")
+    reference = scores.assign(spread=spread).loc[maps.index[maps.method == method]].set_index("domain")
     gap = (scores["mean"] - scores.domain.map(reference["mean"])).abs()
-    close = (
-        (scores.metric == "mAP") & (scores.method != REFERENCE) & (gap < spread + scores.domain.map(reference.spread))
-    )
+    close = (scores.metric == "mAP") & (scores.method != method) & (gap < spread + scores.domain.map(reference.spread))
     cells = []
     for row, is_close in zip(scores.itertuples(), close, strict=True):
         factor = 1 if row.metric.endswith("psnr") else 100

@@ -12,7 +12,9 @@ from rvsl.callbacks.checkpoints import Checkpoints
 from rvsl.callbacks.history import History
 from rvsl.callbacks.mining import IdentityMining
 from rvsl.callbacks.progress import Progress
+from rvsl.callbacks.regrouping import Regrouping
 from rvsl.data.module import StepsDataModule
+from rvsl.data.plus import PlusDataModule
 from rvsl.data.pool import PoolDataModule
 from rvsl.data.table import validation_rows
 from rvsl.distributed import world_size
@@ -21,6 +23,7 @@ from rvsl.inference.embedder import Embedder
 from rvsl.inference.evaluation import restoration_rows, score_restoration, score_retrieval
 from rvsl.inference.model import Model
 from rvsl.methods.base import Method
+from rvsl.methods.plus import RVSLPlus
 from rvsl.runs.launch import cluster
 from rvsl.settings import SupervisedMethod
 
@@ -55,6 +58,8 @@ def fit(
         callbacks.append(Progress(model.header.step, steps))
     if isinstance(settings.method, SupervisedMethod) and isinstance(data, PoolDataModule) and settings.method.mining:
         callbacks.append(IdentityMining(model, data, settings.method.mining))
+    if isinstance(model, RVSLPlus) and isinstance(data, PlusDataModule):
+        callbacks.append(Regrouping(model, data))
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():

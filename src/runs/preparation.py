@@ -8,22 +8,24 @@ import pandas as pd
 import torch
 
 from rvsl.checkpoint import read_checkpoint
-from rvsl.data.checks import batch_problems, file_problems, leak_problems, match_problems, pool_problems
+from rvsl.data.checks import batch_problems, file_problems, label_problems, leak_problems, match_problems, pool_problems
 from rvsl.data.module import StepsDataModule
+from rvsl.data.plus import PlusDataModule
 from rvsl.data.pool import PoolDataModule
 from rvsl.data.sources import read_table
 from rvsl.data.splits import draw_validation
 from rvsl.data.streams import StreamsDataModule
 from rvsl.data.table import CLEAR, HAZY, summary
 from rvsl.errors import UserError, some_of, stop_on
-from rvsl.hardware import pick_device
+from rvsl.hardware import pick_device, uses_bfloat16
 from rvsl.inference.evaluation import restoration_rows
 from rvsl.methods.base import Method
+from rvsl.methods.plus import RVSLPlus
 from rvsl.methods.rvsl import RVSL
 from rvsl.methods.supervised import Supervised
 from rvsl.nets.compilation import compile_blocks, repays_compiling
 from rvsl.nets.recompute import recompute_activations
-from rvsl.settings import RVSLMethod, Train
+from rvsl.settings import PlusMethod, RVSLMethod, Train
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +43,10 @@ def checked_table(settings: Train, table: pd.DataFrame) -> pd.DataFrame:
     labelled, kind = settings.labelled_streams, settings.method.kind
     log.info(f"data={settings.data.name}\n{summary(table).to_string(index=False)}")
     problems = file_problems(table) + leak_problems(table, labelled)
-    problems += (batch_problems if kind == "rvsl" else pool_problems)(table, settings.batch, labelled)
+    if kind == "plus":
+        problems += label_problems(table, labelled)
+    else:
+        problems += (batch_problems if kind == "rvsl" else pool_problems)(table, settings.batch, labelled)
     if kind != "dehazer":
         problems += [
             problem for part in ("val", "test") for problem in match_problems(table, part, settings.data.protocol)
@@ -65,6 +70,9 @@ def build(settings: Train, table: pd.DataFrame) -> tuple[Method, StepsDataModule
     if isinstance(settings.method, RVSLMethod):
         streams = StreamsDataModule(settings, table)
         built = RVSL(settings, settings.method, streams), streams
+    elif isinstance(settings.method, PlusMethod):
+        plus = PlusDataModule(settings, settings.method, table)
+        built = RVSLPlus(settings, settings.method, plus), plus
     else:
         pool = PoolDataModule(settings, settings.method, table)
         built = Supervised(settings, settings.method, pool), pool
@@ -75,7 +83,9 @@ def build(settings: Train, table: pd.DataFrame) -> tuple[Method, StepsDataModule
     device, batch, compiles = pick_device(settings.trainer.accelerator), settings.batch, settings.trainer.compile
     if compiles == "auto":
         images = built[1].schedule.steps * batch.accumulate * batch.vehicles * batch.images_per_vehicle
-        compiles = repays_compiling(images * settings.image_size**2, device)
+        compiles = repays_compiling(
+            images * settings.image_size**2, device, uses_bfloat16(settings.trainer.precision, device)
+        )
     if compiles:
         compile_blocks(built[0], device)
     return built

@@ -35,6 +35,7 @@ def test_two_ranks_see_different_whole_batches_and_end_with_identical_weights(tw
     (first, first_labels), (second, second_labels) = (torch.load(two_ranks / f"{rank}.pt") for rank in (0, 1))
     assert same_weights(first, second)
     assert same_weights(first, weights(two_ranks / "run"))
+    first_labels, second_labels = ([each["synthetic"] for each in own] for own in (first_labels, second_labels))
     assert not any(map(torch.equal, first_labels, second_labels))
     assert all(labels.unique(return_counts=True)[1].tolist() == [2] * 3 for labels in first_labels + second_labels)
 

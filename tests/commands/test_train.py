@@ -33,9 +33,9 @@ OPTIONS = [
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_config_composes(option):
     paper = option == "scale=paper" or option.removeprefix("data=") in PUBLIC_READERS
-    overrides = option, "data.root=anywhere", *["method=baseline"] * option.startswith("setting")
+    overrides = "experiment=rvsl", option, "data.root=anywhere", *["method=baseline"] * option.startswith("setting")
     assert train_settings(*overrides).scale_name == ("paper" if paper else "quick")
-    if not option.startswith("scale"):
+    if not option.startswith("scale") and "plus" not in option:
         assert train_settings(*overrides, "scale=quick").image_size == 64
         assert train_settings(*overrides, "scale=paper").image_size >= 256
 
@@ -106,7 +106,9 @@ def test_every_network_trains_and_the_classifier_outlives_the_stages(tiny, tmp_p
 
 def test_the_paper_scale_takes_a_step(manifest):
     small = "batch.vehicles=2", "batch.images_per_vehicle=2", "batch.real_images=1", "trunk.weights=random"
-    model, data = built("scale=paper", "data=manifest", f"data.root={manifest}", "image_size=96", *small)
+    model, data = built(
+        "experiment=rvsl", "scale=paper", "data=manifest", f"data.root={manifest}", "image_size=96", *small
+    )
     assert data.schedule.steps == 200 * (32 // 4)
     terms, _ = model.generator_terms(batches(data, range(1000, 1001))[0])
     sum(terms.values()).backward()

@@ -3,21 +3,21 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from rvsl.nets.base import Blueprint, Examples, Network, Outputs, average_pool, bn_neck, classifier
-from rvsl.nets.trunk import resnet_blocks
+from rvsl.nets.base import Blueprint, Examples, Network, Outputs, bn_neck, classifier
+from rvsl.nets.trunk import any_trunk, pool
 
 
 class Baseline(Network):
     def __init__(self, blueprint: Blueprint, rank_after_neck: bool) -> None:
         super().__init__()
-        self.trunk, channels = resnet_blocks(blueprint.trunk)
-        self.neck, self.classifier = bn_neck(channels[-1]), classifier(channels[-1], blueprint.vehicles)
+        self.trunk, channels = any_trunk(blueprint.trunk, blueprint.image_size)
+        self.neck, self.classifier = bn_neck(channels), classifier(channels, blueprint.vehicles)
         self.rank_after_neck = rank_after_neck
 
     def forward(self, images: Tensor) -> Tensor:
-        pooled = average_pool(self.trunk(images))
+        pooled = pool(self.trunk(images))
         return F.normalize(self.neck(pooled) if self.rank_after_neck else pooled)
 
     def outputs(self, examples: Examples) -> Outputs:
-        pooled = average_pool(self.trunk(examples.images))
+        pooled = pool(self.trunk(examples.images))
         return {"embedding": [pooled], "logits": [self.classifier(self.neck(pooled))]}

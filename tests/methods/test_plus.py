@@ -1,0 +1,160 @@
+import math
+import signal
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.cluster import AgglomerativeClustering
+
+import rvsl
+from rvsl.haze.scattering import add_haze
+from rvsl.haze.variety import add_varied_haze
+from rvsl.losses.contrastive import contrastive_loss, proxy_loss
+from rvsl.methods.base import Method
+from rvsl.nets.plus import whitening_of
+from rvsl.retrieval import clustering
+from rvsl.settings import HazeVariety
+from tests.helpers import (
+    batches,
+    built,
+    command,
+    edited,
+    failure,
+    metrics,
+    same_weights,
+    train_settings,
+    trained,
+    weights,
+)
+from tests.processes import CPU, succeeds
+
+
+@pytest.fixture(scope="module")
+def plus(tiny):
+    return *tiny, CPU, "experiment=rvsl_plus", "trunk.name=test_vit", "steps=6", "method.cluster_distance=0.6"
+
+
+@pytest.fixture(scope="module")
+def plus_run(plus, tmp_path_factory):
+    return trained(tmp_path_factory.mktemp("plus"), *plus)
+
+
+def test_it_is_the_default_at_both_scales():
+    assert train_settings().method.name == train_settings("scale=paper").method.name == "RVSL+"
+
+
+def test_losses_by_hand():
+    vectors, labels = torch.tensor([[1.0, 0], [1, 0], [0, 1], [0, 1]]), torch.tensor([0, 0, 1, 1])
+    assert contrastive_loss(vectors, labels, 0.5).item() == pytest.approx(math.log(1 + 2 * math.exp(-2)))
+    assert proxy_loss(vectors, 3 * torch.eye(2), labels, 2, 0.25).item() == pytest.approx(math.log(1 + math.exp(-1.5)))
+
+
+def test_whitening_by_hand():
+    # The variances 3 and 1 have the mean 2, so half-way to the identity they are 1.25 and 0.75.
+    torch.testing.assert_close(
+        whitening_of(torch.tensor([3.0, 1]).diag(), 0.5), torch.tensor([1.25, 0.75]).rsqrt().diag()
+    )
+    assert whitening_of(torch.tensor([[2.0, 1], [1, 2]]), 0).equal(torch.eye(2))
+    whitening = whitening_of(torch.tensor([[2.0, 1], [1, 2]]), 0.5)
+    torch.testing.assert_close(whitening.T @ torch.tensor([[1, 0.25], [0.25, 1]]) @ whitening, torch.eye(2))
+
+
+@given(st.integers(2, 40), st.floats(0.05, 0.9))
+def test_clusters_equal_scikit_learns(count, distance):
+    vectors = F.normalize(torch.randn(count, 4, generator=torch.Generator().manual_seed(count))).numpy()
+    groups = clustering.cluster(vectors, distance)
+    options = {"metric": "cosine", "linkage": "average", "distance_threshold": distance}
+    expected = AgglomerativeClustering(None, **options).fit_predict(vectors)
+    together = (expected[:, None] == expected) & (np.bincount(expected)[expected] > 1)
+    assert (((groups[:, None] == groups) & (groups >= 0)) == together).all()
+    assert set(groups) - {-1} == set(range(groups.max() + 1))
+
+
+def test_a_large_set_is_clustered_in_parts(monkeypatch):
+    monkeypatch.setattr(clustering, "_PART", 8)
+    random = torch.Generator().manual_seed(0)
+    groups = clustering.cluster(F.normalize(torch.randn(16, 32, generator=random)).repeat(2, 1).numpy(), 0.01)
+    assert sorted(groups[:16]) == list(range(16))
+    assert (groups[:16] == groups[16:]).all()
+
+
+def test_varied_haze_is_the_plain_one_without_variety_and_tinted_with_it():
+    arguments = torch.full((2, 3, 8, 8), 0.2), torch.rand(2, 1, 8, 1), torch.tensor([0.0, 3]), torch.tensor([0.8, 0.6])
+    none, rng = HazeVariety(share=1, patchiness=0, tint=0, noise=0), np.random.default_rng(0)
+    torch.testing.assert_close(add_varied_haze(*arguments, none, rng), add_haze(*arguments))
+    varied = add_varied_haze(*arguments, none.model_copy(update={"tint": 0.1, "patchiness": 0.3}), rng)
+    assert varied[0].equal(arguments[0][0])
+    assert varied[1].std(dim=0).max() > 0 < varied[1].std(dim=2).max()
+
+
+def test_only_training_rows_take_part_and_real_haze_is_never_hazed(plus):
+    _, data = built(*plus)
+    assert set(data.rows.split) == {"train"}
+    assert set(data.labelled.domain) == {"synthetic"}
+    assert set(data.rows.domain[data.streams["pool"].hazed]) == {"synthetic", "real_clear"}
+    assert all(batch.labels.unique(return_counts=True)[1].tolist() == [2] * 3 for batch in batches(data, range(3)))
+
+
+def test_made_up_identities_join_the_training(plus_run):
+    stored = torch.load(plus_run / "checkpoints/last.ckpt", weights_only=True)
+    assert stored["resume"]["data"]["labels"].max() >= len(stored["rvsl"]["vehicles"])
+    assert not stored["state_dict"]["descriptor.whitening"].equal(torch.eye(64))
+
+
+def test_real_labels_change_nothing_unless_asked_for(plus, plus_run, manifest, tmp_path):
+    def unlabel(rows):
+        rows.loc[(rows.split == "train") & rows.domain.str.startswith("real"), "vehicle_id"] = ""
+
+    unlabelled = trained(tmp_path / "unlabelled", *plus, f"data.root={edited(manifest, tmp_path, unlabel)}")
+    assert same_weights(weights(unlabelled), weights(plus_run))
+    model, data = built(*plus, "method.real_labels=true")
+    assert (model.header.method, len(data.vehicles)) == ("RVSL+, real labels", 14)
+
+
+def test_hazy_labels_alone_need_real_labels(plus, manifest, tmp_path):
+    root = edited(manifest, tmp_path, lambda rows: rows[rows.domain == "real_hazy"])
+    assert "method.real_labels=true" in failure("train", *plus, f"data.root={root}", f"output_dir={tmp_path}/run")
+    run = trained(tmp_path / "run", *plus, f"data.root={root}", "method.real_labels=true", "batch.vehicles=32")
+    assert set(metrics(run)["test"]) == {"real_hazy"}
+
+
+@pytest.mark.parametrize("stop", [2, 3])
+def test_it_resumes_exactly_at_and_after_a_regrouping(plus, plus_run, tmp_path, monkeypatch, stop):
+    step = Method.training_step
+
+    def interrupted(model, batches):
+        if batches[0] + 1 == stop:
+            signal.raise_signal(signal.SIGTERM)
+        return step(model, batches)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Method, "training_step", interrupted)
+        assert command("train", *plus, f"output_dir={tmp_path}")[0] == 143
+    assert command("train", f"resume={tmp_path}") == (0, "")
+    assert same_weights(weights(tmp_path), weights(plus_run))
+
+
+def test_two_ranks_end_with_identical_weights(plus, tmp_path):
+    watched = {"module": "tests.watched_train", "environment": {"RANK_FILES": str(tmp_path)}}
+    assert "made-up identities" in succeeds(*plus, "trainer.devices=2", f"output_dir={tmp_path}/run", **watched)
+    assert same_weights(*(torch.load(tmp_path / f"{rank}.pt")[0] for rank in (0, 1)))
+
+
+def test_it_exports_searches_and_fine_tunes(plus, plus_run, manifest, tmp_path):
+    checkpoint, paths = plus_run / "checkpoints/best.ckpt", sorted(manifest.parent.glob("images/000*"))
+    assert command("export", f"checkpoint={checkpoint}", f"output_dir={tmp_path}") == (0, "")
+    embed = rvsl.Embedder.load(checkpoint, "cpu", "32-true")
+    torch.testing.assert_close(rvsl.Embedder.load(tmp_path / "model.onnx")(paths), embed(paths), atol=1e-4, rtol=0)
+    assert len(rvsl.Gallery(manifest.parent / "images", embed).search(paths[0], top=3)) == 3
+    start = built(*plus, f"init={checkpoint}")[0].descriptor.state_dict()
+    assert same_weights(start, embed.network.state_dict())
+
+
+@pytest.mark.parametrize("name", ["no_unlabelled", "no_proxies", "baseline_syn"])
+def test_an_ablation_runs_under_its_own_name(plus, tmp_path, name):
+    overrides = [each for each in plus if not each.startswith("method.")]
+    run = trained(tmp_path, *overrides, f"experiment=plus_ablation/{name}", "steps=3")
+    assert metrics(run)["method"].startswith(("RVSL+, no ", "Baseline, same trunk"))
