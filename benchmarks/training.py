@@ -28,7 +28,7 @@ WORK = {  # overrides, and further ones for a CPU
 }
 
 
-class Enough(Exception):
+class Enough(BaseException):
     """The timed steps are over."""
 
 

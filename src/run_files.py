@@ -1,4 +1,4 @@
-"""Reading what a run wrote: `config.yaml` and `metrics.json`."""
+"""Finding and reading what a run wrote."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -25,6 +25,10 @@ _NOT_RECIPE = (
     "data.real_clear",
     "data.real_hazy",
 )
+
+
+def checkpoint_file(folder: Path, name: str = "best") -> Path:
+    return folder / "checkpoints" / f"{name}.ckpt"
 
 
 def read_run_file(path: Path) -> dict[str, Any]:

@@ -16,6 +16,8 @@ from pydantic import (
     model_validator,
 )
 
+from rvsl.run_files import checkpoint_file
+
 Stream = Literal["synthetic", "real_clear", "real_hazy"]
 Domain = Literal[Stream, "rendered"]
 Weather = Literal["clear", "hazy"]
@@ -234,7 +236,7 @@ class Train(Settings):
 
     @property
     def resumes_from_checkpoint(self) -> bool:
-        return self.resume is not None and (self.resume / "checkpoints" / "last.ckpt").exists()
+        return self.resume is not None and checkpoint_file(self.resume, "last").exists()
 
     @property
     def streams(self) -> tuple[Stream, ...]:

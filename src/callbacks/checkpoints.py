@@ -20,6 +20,7 @@ from rvsl.data.module import StepsDataModule
 from rvsl.distributed import highest, on_first_rank
 from rvsl.errors import STOP_SIGNALS, Stopped, UserError
 from rvsl.methods.base import Method
+from rvsl.run_files import checkpoint_file
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ class Checkpoints(pl.Callback):
     ) -> None:
         self.model, self.data, self.history, self.validate = model, data, history, validate
         self.folder = model.settings.output_dir
-        self.best, self.last = (self.folder / "checkpoints" / f"{name}.ckpt" for name in ("best", "last"))
+        self.best, self.last = (checkpoint_file(self.folder, name) for name in ("best", "last"))
         self.best_scores: dict[str, float] = {}
         self.saved_at, self.signal = time.monotonic(), 0
         self.handlers: dict[int, Any] = {}

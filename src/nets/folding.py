@@ -21,4 +21,4 @@ def folded(network: Network, bfloat16: bool) -> Network:
                     merged = nn.utils.fuse_conv_bn_eval(conv, norm)
                     setattr(parent, name, merged.bfloat16() if bfloat16 else merged)
                     setattr(parent, next_name, nn.Identity())
-    return copy.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return copy.to(memory_format=torch.channels_last)

@@ -12,6 +12,7 @@ from rvsl.distributed import on_first_rank
 from rvsl.inference.embedder import Embedder
 from rvsl.inference.evaluation import score_retrieval
 from rvsl.nets.compared.mprnet import Dehazed
+from rvsl.run_files import checkpoint_file
 from rvsl.settings import Train
 
 # What the dehazer takes over from the run. None of it depends on the compared method, so all share one dehazer.
@@ -42,4 +43,4 @@ def combine(clear_file: Path, dehazer_file: Path, settings: Train, table: pd.Dat
     )
     checkpoint = Checkpoint(header, embedder.network.state_dict(prefix="descriptor."))
     for name in ("best", "last"):
-        on_first_rank(partial(checkpoint.write, settings.output_dir / "checkpoints" / f"{name}.ckpt"))
+        on_first_rank(partial(checkpoint.write, checkpoint_file(settings.output_dir, name)))

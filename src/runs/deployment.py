@@ -36,7 +36,7 @@ def run_export(settings: Export) -> None:
         from rvsl.inference.quantisation import quantise
 
         model, shift = quantise(model, examples)
-        verdict = f"In int8, embeddings shift by {shift:.0%} of the distance to the nearest other image."
+        verdict = f"In int8, embeddings shift by {shift:.0%} of the distance between two images."
     with atomic_write(file) as stream:
         stream.write(model)
     log.info(f"Wrote {file}. {verdict}")

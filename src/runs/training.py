@@ -17,7 +17,7 @@ from rvsl.distributed import on_first_rank, rank
 from rvsl.errors import UserError
 from rvsl.methods.base import Method
 from rvsl.methods.rvsl import RVSL
-from rvsl.run_files import read_run_file
+from rvsl.run_files import checkpoint_file, read_run_file
 from rvsl.runs import dehazing, folder, tracking
 from rvsl.runs.fitting import fit
 from rvsl.runs.launch import launch
@@ -53,7 +53,7 @@ def _train(settings: Train) -> None:
         else:
             about |= {"steps": data.schedule.steps, "validation": fit(model, data, table, logger)}
             history, panels = on_first_rank(lambda: (pd.read_csv(output / "metrics.csv"), _panels(model, data)))
-        best = output / "checkpoints" / "best.ckpt"
+        best = checkpoint_file(output)
         score_and_report(load_model(best, settings), table, settings, about, history, panels, logger)
     shown = best.relative_to(Path.cwd()) if best.is_relative_to(Path.cwd()) else best
     log.info(f"Checkpoint: {shlex.quote(str(shown))}")
@@ -93,13 +93,13 @@ def _prerequisite(settings: Train) -> Path:
         log.info(f"Reusing {found}")
     else:
         _train(settings)
-    return (found or settings.output_dir / folder.run_name(settings, key)) / "checkpoints" / "best.ckpt"
+    return checkpoint_file(found or settings.output_dir / folder.run_name(settings, key))
 
 
 def _finished_run(parent: Path, key: str) -> Path | None:
     for file in sorted(parent.glob("*/metrics.json")):
         try:
-            if read_run_file(file).get("key") == key and (file.parent / "checkpoints" / "best.ckpt").is_file():
+            if read_run_file(file).get("key") == key and checkpoint_file(file.parent).is_file():
                 return file.parent
         except (UserError, OSError):  # somebody else's folder
             continue
@@ -110,5 +110,5 @@ def _panels(model: Method, data: object) -> dict[str, dict[str, Tensor]]:
     """What the best checkpoint's decoders render."""
     if not (isinstance(model, RVSL) and isinstance(data, StreamsDataModule)):
         return {}
-    model.cpu().load_state_dict(read_checkpoint(model.settings.output_dir / "checkpoints" / "best.ckpt").weights)
+    model.cpu().load_state_dict(read_checkpoint(checkpoint_file(model.settings.output_dir)).weights)
     return {f"{key[0]}: from {key[1]}": model.panel(key, images) for key, images in data.samples(10).items()}

@@ -103,3 +103,17 @@ def test_evaluate_crosses_the_weathers_and_checks_the_threshold(run, manifest, t
     assert command("evaluate", *arguments, f"output_dir={tmp_path}") == (0, "")
     assert metrics(tmp_path)["protocol"]["reranking"].startswith("k-reciprocal")
     assert metrics(tmp_path)["test"] != records["test"]
+
+
+def test_an_int8_export_is_smaller_and_finds_the_same_images(run, manifest, tmp_path, monkeypatch):
+    checkpoint, images = run / "checkpoints/best.ckpt", manifest.parent / "images"
+    arguments = f"checkpoint={checkpoint}", f"output_dir={tmp_path}/out"
+    assert "holds 1 images" in failure("export", *arguments, f"int8={make_tree(tmp_path / 'few', {'a.jpg': None})}")
+    with monkeypatch.context() as patch:
+        patch.setattr("rvsl.inference.quantisation.TOLERANCE", 0)
+        assert "without int8=" in failure("export", *arguments, f"int8={images}")
+    assert command("export", *arguments, f"int8={images}") == (0, "")
+    exact, rounded = rvsl.Embedder.load(checkpoint, "cpu", "32-true"), rvsl.Embedder.load(tmp_path / "out/model.onnx")
+    paths = sorted(images.iterdir())[::9]
+    assert torch.cdist(rounded(paths), exact(paths)).argmin(dim=1).tolist() == list(range(len(paths)))
+    assert (tmp_path / "out/model.onnx").stat().st_size < 2 * sum(map(torch.numel, exact.network.parameters()))
