@@ -144,13 +144,6 @@ class RVSLMethod(Settings):
     weights: dict[str, NonNegativeFloat]
 
 
-class HazeVariety(Settings):
-    share: Share
-    patchiness: Share
-    tint: Share
-    noise: Share
-
-
 class PlusMethod(Settings):
     kind: Literal["plus"]
     name: str
@@ -162,7 +155,7 @@ class PlusMethod(Settings):
     proxy_margin: NonNegativeFloat
     cluster_distance: Share
     whitening: Annotated[float, Field(ge=0, lt=1)]
-    haze: HazeVariety
+    hazy_share: Share
 
 
 class LossTerm(Settings):
@@ -202,7 +195,7 @@ class Execution(Settings):
     devices: Annotated[int, Field(ge=1, le=64)]
     num_nodes: PositiveInt
     precision: Literal["auto", "bf16-mixed", "32-true"]
-    compile: Literal["auto"] | bool = "auto"
+    compile: bool = False
     activation_checkpointing: bool
     checkpoint_minutes: NonNegativeFloat
     enable_progress_bar: bool

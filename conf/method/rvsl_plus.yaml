@@ -11,11 +11,7 @@ method:
   proxy_margin: 0.1
   cluster_distance: 0.4  # the largest mean cosine distance at which unlabelled images form an identity; 0 forms none
   whitening: 0.6  # from 0, none, towards 1
-  haze:
-    share: 0.75  # of the clear images that are hazed
-    patchiness: 0.3  # largest relative change of the density within an image
-    tint: 0.1  # largest relative change of each colour of the airlight
-    noise: 0.015  # largest standard deviation
+  hazy_share: 0.75  # of the clear images in a batch
 
 epochs: 30
 image_size: 224

@@ -2,7 +2,7 @@ accelerator: auto  # auto, cpu or cuda
 devices: 1  # per node
 num_nodes: 1
 precision: auto  # bf16-mixed where the hardware has it, else 32-true
-compile: auto  # true, false, or auto for runs long enough to repay it
+compile: false  # torch.compile, which takes minutes; see docs/performance.md
 activation_checkpointing: false  # less memory for more time
 checkpoint_minutes: 10  # last.ckpt is also written after each validation
 enable_progress_bar: true

@@ -1,17 +1,15 @@
-"""The data of RVSL+: labelled vehicles and made-up identities in one pool, with clear images in varied haze."""
+"""The data of RVSL+: labelled vehicles and made-up identities in one pool."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
-import torch
 from torch import Tensor
 
 from rvsl.data.augmentation import degrade, reframe
 from rvsl.data.datasets import DecodedBatch, ImageRows, class_numbers
 from rvsl.data.module import StepsDataModule, classes_of, training_rows
 from rvsl.data.samplers import GroupSampler, seeded
-from rvsl.haze.variety import add_varied_haze
 from rvsl.settings import PlusMethod, Train
 
 
@@ -26,7 +24,7 @@ class PlusDataModule(StepsDataModule):
         self.rows = rows = training_rows(settings, table).reset_index(drop=True)
         self.labelled, self.unlabelled = rows[rows.vehicle_id != ""], rows[rows.vehicle_id == ""]
         super().__init__(settings, len(self.labelled))
-        self.variety, self.vehicles = method.haze, classes_of(rows.vehicle_id)
+        self.hazy_share, self.vehicles = method.hazy_share, classes_of(rows.vehicle_id)
         pool = rows.assign(hazed=rows.domain != "real_hazy")
         self.streams = {"pool": ImageRows(pool, settings.image_size, settings.haze, keep=True)}
         self.relabel(class_numbers(rows.vehicle_id, self.vehicles))
@@ -43,16 +41,11 @@ class PlusDataModule(StepsDataModule):
         return {"pool": self.sampler}
 
     def render(self, batch: DecodedBatch) -> PlusBatch:
-        decoded, augmentation, variety = batch.streams["pool"], self.settings.augmentation, self.variety
+        decoded, augmentation = batch.streams["pool"], self.settings.augmentation
         rng, images = seeded(self.settings.seed, "augmentation", batch.step, batch.lane), decoded.images()
-        if twins := decoded.twins:
-            hazy = add_varied_haze(images, twins.depth, twins.beta, twins.airlight, variety, rng)
-            hazy[twins.ready] = twins.ready_pixels / 255
-            images = images.lerp(hazy, images.new_tensor(rng.random((len(images), 1, 1, 1)) < variety.share))
-        images = degrade(reframe(images, augmentation, rng)[0], augmentation, rng)
-        noise = torch.Generator(images.device).manual_seed(int(rng.integers(2**63)))
-        deviation = images.new_tensor(rng.uniform(0, variety.noise, (len(images), 1, 1, 1)))
-        images = images.addcmul(deviation, torch.empty_like(images).normal_(generator=noise)).clamp(0, 1)
+        hazed = images.new_tensor(rng.random((len(images), 1, 1, 1)) < self.hazy_share)
+        # Blur and colour casts come after the haze, so they vary its sharpness and tint too.
+        images = degrade(reframe(images.lerp(decoded.as_seen(), hazed), augmentation, rng)[0], augmentation, rng)
         return PlusBatch(images, self.labels.to(images.device)[decoded.rows], self.classes)
 
     def state_dict(self) -> dict[str, Any]:

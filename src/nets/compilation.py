@@ -1,4 +1,4 @@
-"""Compiling the networks of a long run."""
+"""`trainer.compile=true`."""
 
 import logging
 
@@ -13,22 +13,15 @@ from rvsl.nets.image_decoder import ImageDecoder
 
 log = logging.getLogger(__name__)
 
-# Training pixels from which the steps win back the minutes of compiling (docs/performance.md).
-_REPAID_FROM = {"cpu": 1e9, "cuda": 5e10}
-
-
-def repays_compiling(pixels: int, device: torch.device, bfloat16: bool) -> bool:
-    """Decided by the run's size and never by a clock, so that a resumed run does as it did before."""
-    # In float32 a CPU spends its time in the convolutions themselves, and compiling gains nothing.
-    return (bfloat16 or device.type == "cuda") and pixels >= _REPAID_FROM[device.type]
-
 
 def compile_blocks(model: nn.Module, device: torch.device) -> None:
     """Compile block by block, so that equal blocks share their code and the weights keep their names."""
     try:
         torch.compile(torch.neg)(torch.ones(1, device=device))
     except Exception:  # Dynamo, Inductor and Triton each raise types of their own.
-        log.warning("torch.compile does not work here, so training is slower. It needs a C++ compiler, such as g++.")
+        log.warning(
+            "torch.compile does not work here, so the run goes on without it. It needs a C++ compiler, such as g++."
+        )
         return
     # Each shape and mode of a block is a variant of the same function.
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1024

@@ -64,7 +64,8 @@ def fit(
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():
         warnings.filterwarnings(
-            "ignore", ".*(many workers|GPU available but|LeafSpec|find_unused_parameters=True|srun|Grad strides)"
+            "ignore",
+            ".*(many workers|persistent_workers|GPU available but|LeafSpec|find_unused_parameters=True|srun|Grad strides)",
         )
         trainer = pl.Trainer(
             accelerator=device.type,

@@ -17,13 +17,13 @@ from rvsl.data.splits import draw_validation
 from rvsl.data.streams import StreamsDataModule
 from rvsl.data.table import CLEAR, HAZY, summary
 from rvsl.errors import UserError, some_of, stop_on
-from rvsl.hardware import pick_device, uses_bfloat16
+from rvsl.hardware import pick_device
 from rvsl.inference.evaluation import restoration_rows
 from rvsl.methods.base import Method
 from rvsl.methods.plus import RVSLPlus
 from rvsl.methods.rvsl import RVSL
 from rvsl.methods.supervised import Supervised
-from rvsl.nets.compilation import compile_blocks, repays_compiling
+from rvsl.nets.compilation import compile_blocks
 from rvsl.nets.recompute import recompute_activations
 from rvsl.settings import PlusMethod, RVSLMethod, Train
 
@@ -80,14 +80,8 @@ def build(settings: Train, table: pd.DataFrame) -> tuple[Method, StepsDataModule
         start_from(settings.init, built[0])
     if settings.trainer.activation_checkpointing:
         recompute_activations(built[0])
-    device, batch, compiles = pick_device(settings.trainer.accelerator), settings.batch, settings.trainer.compile
-    if compiles == "auto":
-        images = built[1].schedule.steps * batch.accumulate * batch.vehicles * batch.images_per_vehicle
-        compiles = repays_compiling(
-            images * settings.image_size**2, device, uses_bfloat16(settings.trainer.precision, device)
-        )
-    if compiles:
-        compile_blocks(built[0], device)
+    if settings.trainer.compile:
+        compile_blocks(built[0], pick_device(settings.trainer.accelerator))
     return built
 
 

@@ -10,13 +10,10 @@ from hypothesis import strategies as st
 from sklearn.cluster import AgglomerativeClustering
 
 import rvsl
-from rvsl.haze.scattering import add_haze
-from rvsl.haze.variety import add_varied_haze
 from rvsl.losses.contrastive import contrastive_loss, proxy_loss
 from rvsl.methods.base import Method
 from rvsl.nets.plus import whitening_of
 from rvsl.retrieval import clustering
-from rvsl.settings import HazeVariety
 from tests.helpers import (
     batches,
     built,
@@ -79,15 +76,6 @@ def test_a_large_set_is_clustered_in_parts(monkeypatch):
     groups = clustering.cluster(F.normalize(torch.randn(16, 32, generator=random)).repeat(2, 1).numpy(), 0.01)
     assert sorted(groups[:16]) == list(range(16))
     assert (groups[:16] == groups[16:]).all()
-
-
-def test_varied_haze_is_the_plain_one_without_variety_and_tinted_with_it():
-    arguments = torch.full((2, 3, 8, 8), 0.2), torch.rand(2, 1, 8, 1), torch.tensor([0.0, 3]), torch.tensor([0.8, 0.6])
-    none, rng = HazeVariety(share=1, patchiness=0, tint=0, noise=0), np.random.default_rng(0)
-    torch.testing.assert_close(add_varied_haze(*arguments, none, rng), add_haze(*arguments))
-    varied = add_varied_haze(*arguments, none.model_copy(update={"tint": 0.1, "patchiness": 0.3}), rng)
-    assert varied[0].equal(arguments[0][0])
-    assert varied[1].std(dim=0).max() > 0 < varied[1].std(dim=2).max()
 
 
 def test_only_training_rows_take_part_and_real_haze_is_never_hazed(plus):

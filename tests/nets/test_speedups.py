@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from rvsl.nets.compilation import compile_blocks, repays_compiling
+from rvsl.nets.compilation import compile_blocks
 from rvsl.nets.folding import folded
 from tests.helpers import batches, built
 
@@ -23,12 +23,6 @@ def test_folding_keeps_the_embeddings_and_leaves_the_original_alone(tiny, method
     assert network.training
     assert network.state_dict().keys() == names != copy.state_dict().keys()
     torch.testing.assert_close(copy(images), network.eval()(images), atol=1e-4, rtol=1e-3)
-
-
-def test_only_a_long_run_compiles_and_on_a_cpu_only_in_bfloat16():
-    quick, paper = 400 * 32 * 64**2, 200_000 * 36 * 384**2
-    assert [repays_compiling(pixels, torch.device("cuda"), False) for pixels in (quick, paper)] == [False, True]
-    assert [repays_compiling(paper, CPU, bfloat16) for bfloat16 in (False, True)] == [False, True]
 
 
 def test_compiled_blocks_keep_their_names_and_their_terms(tiny, monkeypatch):
