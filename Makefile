@@ -10,9 +10,9 @@ RUNS ?= outputs/study
 SWEEP = $(BIN)/python -m src.train -m seed=$(SEEDS) output_dir="$(RUNS)" $(ARGS)
 REPORT = $(BIN)/python -m src.report runs="$(RUNS)" output_dir="$(RUNS)/tables"
 METHODS := baseline,vrcf,voc,dmt,cal,vehiclex,transreid,pven,hrcn
-ABLATIONS := $(shell cd conf/experiment && ls *ablation/*.yaml | sed 's/.yaml$$//' | paste -sd, -)
+EXPERIMENTS_IN = $(shell cd conf/experiment && ls $(1)/*.yaml | sed 's/.yaml$$//' | paste -sd, -)
 
-.PHONY: install demo test bench lint format wheel-check comparison ablations
+.PHONY: install demo test bench lint format wheel-check comparison ablations plus-ablations
 
 install: $(INSTALLED)
 
@@ -38,7 +38,10 @@ comparison: $(INSTALLED)
 	$(REPORT) && exit $$failed
 
 ablations: $(INSTALLED)
-	$(SWEEP) experiment=rvsl,rvsl_plus,$(ABLATIONS); failed=$$?; $(REPORT) && exit $$failed
+	$(SWEEP) experiment=rvsl,$(call EXPERIMENTS_IN,ablation); failed=$$?; $(REPORT) && exit $$failed
+
+plus-ablations: $(INSTALLED)
+	$(SWEEP) scale=quick experiment=rvsl_plus,$(call EXPERIMENTS_IN,plus_ablation); failed=$$?; $(REPORT) && exit $$failed
 
 # mypy finds a package by its folder's name, so it reads src/ through a link called rvsl.
 lint: $(INSTALLED)

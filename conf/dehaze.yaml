@@ -11,4 +11,4 @@ hydra:
     header: |
       Remove the haze from a folder of images, each at its own size.
 
-        python -m src.dehaze checkpoint=outputs/cars/checkpoints/best.ckpt source=fog_crops output_dir=outputs/clear
+        python -m src.dehaze checkpoint=outputs/rvsl/checkpoints/best.ckpt source=fog_crops output_dir=outputs/clear

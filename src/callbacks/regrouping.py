@@ -17,6 +17,8 @@ from rvsl.retrieval.clustering import cluster
 
 log = logging.getLogger(__name__)
 
+_IMAGES_PER_PROXY = 4
+
 
 class Regrouping(pl.Callback):
     """Validation and test images never take part."""
@@ -26,7 +28,7 @@ class Regrouping(pl.Callback):
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if self.model.header.step == 0:
-            rows = self.data.labelled
+            rows = self.data.labelled.groupby("vehicle_id").head(_IMAGES_PER_PROXY)
             self.model.place_proxies(self._embed(rows), self.data.labels[rows.index.tolist()], first=0)
 
     def on_train_batch_end(

@@ -15,7 +15,7 @@ CURVES = {
     "Real clear stream": "real_clear/",
     "Real hazy stream": "real_hazy/",
     "Discriminators": "discriminator/",
-    "Compared methods": "train/",
+    "RVSL+ and the compared methods": "train/",
 }
 SCORES = [f"test/{domain}/mAP" for domain in ("real_hazy", "synthetic", "real_clear")]
 PICTURES = ["panels/real_hazy from hazy", "panels/real_clear from clear"]

@@ -133,6 +133,17 @@ def test_report_gives_the_seed_spread_and_marks_what_lies_within_it(run, tmp_pat
     assert "<b>far" not in (tmp_path / "out/results.html").read_text()
 
 
+def test_the_ablation_of_rvsl_plus_is_compared_with_rvsl_plus(run, tmp_path):
+    for seed, score in enumerate([0.90, 0.92]):
+        fake_run(run, tmp_path / f"runs/{seed}", score, method="RVSL+")
+    fake_run(run, tmp_path / "runs/rvsl", 0.5)
+    fake_run(run, tmp_path / "runs/less", 0.9, ("study: null", "study: RVSL+ ingredients"), method="less")
+    table = reported(tmp_path / "runs", tmp_path / "out").partition("### Ablation: RVSL+")[2]
+    assert "| RVSL+ | 91.0 ± 1.4 |" in table
+    assert "| less | 90.0 ≈ |" in table
+    assert "| RVSL |" not in table
+
+
 def test_report_never_mixes_data_protocols_or_recipes(run, tmp_path):
     fake_run(run, tmp_path / "runs/a", 0.1)
     fake_run(run, tmp_path / "runs/b", 0.2, data={"name": "fvrid", "fingerprint": "other"})
