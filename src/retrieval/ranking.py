@@ -36,10 +36,10 @@ def squared_distances(query: Tensor, gallery: Tensor, ranking_only: bool = False
     squared_norms = torch.linalg.vector_norm(gallery, dim=1).square()
 
     def distances(rows: slice) -> Tensor:
-        if not gallery.is_cpu:
+        if not gallery.is_cpu or len(query[rows]) * gallery.numel() < 2**30:
             with torch.autocast(gallery.device.type, enabled=False):
                 partial = torch.addmm(squared_norms, query[rows], gallery.T, alpha=-2)
-        else:  # On AMD processors NumPy's product takes two thirds of the time of torch's.
+        else:  # On AMD processors a large product takes NumPy two thirds of torch's time.
             partial = torch.from_numpy(-2 * query[rows].numpy(force=True) @ gallery.numpy(force=True).T)
             partial += squared_norms
         return partial if ranking_only else partial.add_(query[rows].square().sum(dim=1, keepdim=True)).clamp_(min=0)
