@@ -29,6 +29,9 @@ from rvsl.settings import SupervisedMethod
 
 log = logging.getLogger(__name__)
 
+# Advice from Lightning and torch that does not apply to our loaders and phases.
+_ADVICE = ".*((many |persistent_)workers|GPU available but|LeafSpec|find_unused_parameters=True|srun|Grad strides)"
+
 
 def fit(
     model: Method, data: StepsDataModule, table: pd.DataFrame, logger: pl.loggers.Logger | None
@@ -63,10 +66,7 @@ def fit(
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore",
-            ".*(many workers|persistent_workers|GPU available but|LeafSpec|find_unused_parameters=True|srun|Grad strides)",
-        )
+        warnings.filterwarnings("ignore", _ADVICE)
         trainer = pl.Trainer(
             accelerator=device.type,
             devices=execution.devices,

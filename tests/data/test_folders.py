@@ -69,7 +69,7 @@ def test_labelled_fog_crops_are_never_hazed_and_give_a_real_haze_score(tmp_path)
 
 def test_fog_crops_alone_train_rvsl_f_even_if_some_have_no_label(tmp_path):
     make_tree(tmp_path, vehicles("fog", 12) | {"fog/loose.jpg": None})
-    arguments = "experiment=rvsl_f", "data=folder", f"data.real_hazy={tmp_path}/fog", *TINY
+    arguments = *TINY, "experiment=rvsl_f", "data=folder", f"data.real_hazy={tmp_path}/fog"
     assert command("train", *arguments, f"output_dir={tmp_path}/run") == (0, "")
     assert list(metrics(tmp_path / "run")["test"]) == ["real_hazy"]
 
