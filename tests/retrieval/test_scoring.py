@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, euclidean_distances
 
 import rvsl
 
@@ -92,3 +92,12 @@ def test_the_metric_equals_one_call():
 def test_bad_input(arguments, message):
     with pytest.raises(rvsl.UserError, match=message):
         rvsl.score(*arguments)
+
+
+def test_a_product_large_enough_for_numpy_scores_as_scikit_learn_does():
+    rng, ids = np.random.default_rng(0), np.arange(4352) % 256
+    vectors = (rng.normal(size=(256, 1024))[ids] + 4 * rng.normal(size=(4352, 1024))).astype(np.float32)
+    distances = euclidean_distances(vectors[:256].astype(float), vectors[256:].astype(float))
+    expected = np.mean([average_precision_score(ids[256:] == row, -distances[row]) for row in range(256)])
+    assert 0.05 < expected < 0.95
+    assert rvsl.score(vectors[:256], vectors[256:], ids[:256], ids[256:])["mAP"] == pytest.approx(expected, abs=1e-4)
