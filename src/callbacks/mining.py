@@ -25,10 +25,7 @@ class IdentityMining(pl.Callback):
     ) -> None:
         model, data, settings = self.model, self.data, self.model.settings
         if model.header.step in data.schedule.mining_steps and len(data.unlabelled):
-            embedder = Embedder(
-                model.descriptor, model.header, model.device, settings.trainer.precision, settings.workers
-            )
-            embeddings = embedder.embed_rows(data.unlabelled, settings.haze)
+            embeddings = model.for_inference(Embedder).embed_rows(data.unlabelled, settings.haze)
             groups = mine_identities(embeddings, **self.mining.model_dump())
             data.add_mined(groups)
             mined = groups[groups >= 0]

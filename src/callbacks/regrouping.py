@@ -49,6 +49,4 @@ class Regrouping(pl.Callback):
             )
 
     def _embed(self, rows: pd.DataFrame) -> Tensor:
-        model, settings = self.model, self.model.settings
-        embedder = Embedder(model.descriptor, model.header, model.device, settings.trainer.precision, settings.workers)
-        return embedder.embed_rows(rows.assign(hazed=False), settings.haze)
+        return self.model.for_inference(Embedder).embed_rows(rows.assign(hazed=False), self.model.settings.haze)

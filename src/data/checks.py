@@ -102,8 +102,10 @@ def batch_problems(table: pd.DataFrame, batch: BatchShape, labelled_streams: Col
 
 def pool_problems(table: pd.DataFrame, batch: BatchShape, labelled_streams: Collection[Stream]) -> list[str]:
     """The same for a compared method, which draws its batches from all of its streams together."""
-    training = table[(table.split == "train") & table.domain.isin(labelled_streams)]
-    vehicles, needed = len(set(training.vehicle_id) - {""}), batch.vehicles if batch.images_per_vehicle > 1 else 2
+    vehicles, needed = (
+        _training_vehicles(table, labelled_streams),
+        batch.vehicles if batch.images_per_vehicle > 1 else 2,
+    )
     if vehicles >= needed:
         return []
     return [
@@ -114,8 +116,7 @@ def pool_problems(table: pd.DataFrame, batch: BatchShape, labelled_streams: Coll
 
 def label_problems(table: pd.DataFrame, labelled_streams: Collection[Stream]) -> list[str]:
     """RVSL+ repeats vehicles to fill a batch, so it needs only two."""
-    training = table[(table.split == "train") & table.domain.isin(labelled_streams)]
-    if len(set(training.vehicle_id) - {""}) >= 2:
+    if _training_vehicles(table, labelled_streams) >= 2:
         return []
     return [
         f"Fewer than 2 labelled vehicles are left for training in {' and '.join(labelled_streams)}. Add labelled clear "
@@ -131,6 +132,11 @@ def has_match(rows: pd.DataFrame, protocol: Protocol) -> bool:
     cameras = gallery.groupby("vehicle_id").camera_id.agg(["first", "nunique"]).loc[query.vehicle_id]
     own = query.camera_id.to_numpy()
     return bool(((cameras["nunique"] > 1) | (cameras["first"] != own) | (own == "")).any())
+
+
+def _training_vehicles(table: pd.DataFrame, labelled_streams: Collection[Stream]) -> int:
+    training = table[(table.split == "train") & table.domain.isin(labelled_streams)]
+    return len(set(training.vehicle_id) - {""})
 
 
 def _with_their_vehicle(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -1,8 +1,9 @@
 """What every method shares: manual optimisation of a weighted sum of named terms."""
 
 import math
+from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 import pytorch_lightning as pl
 import torch
@@ -19,6 +20,7 @@ from rvsl.schedule import Schedule, learning_rate
 from rvsl.settings import Train
 
 Terms = dict[str, Tensor]
+M = TypeVar("M")
 
 
 class Method(pl.LightningModule):
@@ -50,6 +52,10 @@ class Method(pl.LightningModule):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.descriptor(images)
+
+    def for_inference(self, kind: Callable[..., M]) -> M:
+        """An `Embedder` or another `Model` of the weights as they are now."""
+        return kind(self.descriptor, self.header, self.device, self.settings.trainer.precision, self.settings.workers)
 
     def training_step(self, batches: tuple[int, list[Any]]) -> dict[str, Any]:
         step, parts = batches

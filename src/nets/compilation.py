@@ -3,13 +3,10 @@
 import logging
 
 import torch
-from timm.models.resnet import BasicBlock, Bottleneck
-from timm.models.vision_transformer import Block
 from torch import nn
 
-from rvsl.nets.compared import mprnet
 from rvsl.nets.discriminator import PatchDiscriminator
-from rvsl.nets.image_decoder import ImageDecoder
+from rvsl.nets.recompute import BLOCKS
 
 log = logging.getLogger(__name__)
 
@@ -26,5 +23,5 @@ def compile_blocks(model: nn.Module, device: torch.device) -> None:
     # Each shape and mode of a block is a variant of the same function.
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1024
     for block in model.modules():
-        if isinstance(block, BasicBlock | Bottleneck | Block | mprnet.Block | ImageDecoder | PatchDiscriminator):
+        if isinstance(block, (*BLOCKS, PatchDiscriminator)):
             block.compile(dynamic=False)

@@ -14,11 +14,13 @@ from torch.utils.checkpoint import checkpoint
 from rvsl.nets.compared import mprnet
 from rvsl.nets.image_decoder import ImageDecoder
 
+BLOCKS = BasicBlock, Bottleneck, Block, mprnet.Block, ImageDecoder
+
 
 def recompute_activations(model: nn.Module) -> None:
     """Make each residual block and image decoder keep only its input, and run again in the backward pass."""
     for block in model.modules():
-        if isinstance(block, BasicBlock | Bottleneck | Block | mprnet.Block | ImageDecoder):
+        if isinstance(block, BLOCKS):
             block.forward = partial(_forward, block)  # type: ignore[method-assign]
 
 

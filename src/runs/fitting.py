@@ -93,10 +93,9 @@ def fit(
 
 def _validate(model: Method, rows: pd.DataFrame) -> dict[str, float]:
     settings = model.settings
-    arguments = model.descriptor, model.header, model.device, settings.trainer.precision, settings.workers
     if settings.method.kind == "dehazer":
-        scores = score_restoration(Model(*arguments), rows, settings.haze)
+        scores = score_restoration(model.for_inference(Model), rows, settings.haze)
         return {"psnr": scores["psnr"]}
-    result = score_retrieval(Embedder(*arguments), rows, settings.data, settings.haze)
+    result = score_retrieval(model.for_inference(Embedder), rows, settings.data, settings.haze)
     model.header.threshold = result.threshold(settings.false_match_rate)
     return {name: result.scores[name] for name in ("mAP", "rank1")}
