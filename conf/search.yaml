@@ -7,6 +7,7 @@ checkpoint: null  # a .ckpt or .onnx file; null uses a stock ImageNet trunk
 gallery: ???  # a folder of images
 query: ???  # an image, or a folder of them
 top: 10
+false_alarm_rate: 0.05  # the share of absent vehicles that may get any same_vehicle
 approximate: false
 index_dir: null  # where the gallery's index is kept; null is the user's cache
 

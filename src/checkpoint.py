@@ -26,6 +26,7 @@ from rvsl.nets.compared.voc import VOC
 from rvsl.nets.compared.vrcf import VRCF
 from rvsl.nets.plus import PlusDescriptor
 from rvsl.nets.rvsl import RVSLDescriptor
+from rvsl.nets.weights import require_intact
 from rvsl.settings import Trunk
 
 FORMAT_VERSION = 1
@@ -51,6 +52,7 @@ class Threshold(BaseModel):
 
     distance: float
     false_match_rate: float  # the share of validation pairs of different vehicles that were nearer, at most
+    interval: tuple[float, float] | None = None  # 95 %, of that share among other vehicles on the same cameras
 
 
 class Header(BaseModel):
@@ -71,6 +73,7 @@ class Header(BaseModel):
     decoder: tuple[int, bool] | None = None  # RVSL's image decoders: their width, and whether they are the figure's
     threshold: Threshold | None = None
     step: int = 0
+    trained_on: str | None = None  # the signatures of the training images, in base64
 
     @property
     def title(self) -> str:
@@ -113,6 +116,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     if not path.is_file():
         raise UserError(f"The checkpoint {path} is not a file. A run keeps its own in checkpoints/best.ckpt.")
     try:
+        require_intact(path)
         contents = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
         version = contents["rvsl"]["format_version"]
         if version <= FORMAT_VERSION:
@@ -125,6 +129,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
             "tensors and plain values. Use an intact file from a run's checkpoints folder."
         ) from error
     require_known_version(path, version, FORMAT_VERSION)
+    if broken := [name for name, weight in checkpoint.weights.items() if not weight.isfinite().all()]:
+        raise UserError(f"{path} is damaged: {broken[0]} holds NaN or infinity. Use an intact checkpoint.")
     return checkpoint
 
 

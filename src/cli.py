@@ -11,12 +11,13 @@ from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rvsl.config import parse_settings, resumed_settings
+from rvsl.config import MAY_CHANGE_ON_RESUME, parse_settings, resumed_settings
 from rvsl.errors import Echo, Stopped, UserError
 from rvsl.progress import log_to_terminal
 from rvsl.usage import explain, help_text
@@ -37,11 +38,19 @@ def run_command(name: str, schema: str, job: str) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, and we can word them.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors get huge pages, and so far fewer page faults.
 
-    def task(config: DictConfig) -> None:
-        _run_job(config, schema, job)
-
     overrides = [argument for argument in sys.argv[1:] if not argument.startswith("-")]
+    swept: set[str] = set()
+
+    def task(config: DictConfig) -> None:
+        # In a sweep over methods, a setting may be meant for only some of them.
+        _run_job(name, config, schema, job, lenient=not swept.isdisjoint({"experiment", "method", "setting", "data"}))
+
     try:
+        if sweeping:
+            parsed = OverridesParser.create().parse_overrides([each for each in overrides if "=" in each])
+            swept = {each.key_or_group for each in parsed if each.is_sweep_override()}
+        if name == "train" and (same := sorted(swept & {*MAY_CHANGE_ON_RESUME, "logger", "study", "output_dir"})):
+            sys.exit(f"Error: a sweep over {same[0]} would be one run, as it changes no result. Run each by itself.")
         if {"-h", "--help"}.isdisjoint(sys.argv):
             hydra.main("pkg://rvsl.conf", name, version_base="1.3")(task)()
         else:
@@ -56,8 +65,8 @@ def run_command(name: str, schema: str, job: str) -> None:
         sys.exit(f"Error: {error}")
 
 
-def _run_job(config: DictConfig, schema: str, job: str) -> None:
-    log_to_terminal()
+def _run_job(name: str, config: DictConfig, schema: str, job: str, lenient: bool) -> None:
+    log_to_terminal(OmegaConf.select(config, "trainer.enable_progress_bar", default=True))
     checked = pkgutil.resolve_name(f"rvsl.settings:{schema}")
     run = HydraConfig.get()
     sweeping = run.mode == RunMode.MULTIRUN
@@ -69,7 +78,7 @@ def _run_job(config: DictConfig, schema: str, job: str) -> None:
         settings = (
             resumed_settings(config, run.overrides.task, checked)
             if config.get("resume")
-            else parse_settings(config, checked)
+            else parse_settings(name, config, run.overrides.task, checked, lenient)
         )
         _import(job)(settings)
     except (UserError, OSError, OmegaConfBaseException) as error:

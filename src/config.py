@@ -1,23 +1,28 @@
 """From Hydra's configs to checked settings."""
 
+import logging
+from collections.abc import Sequence
 from contextlib import nullcontext
+from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 
 from rvsl.errors import UserError, stop_on
-from rvsl.run_files import read_run_file
+from rvsl.run_files import flatten, read_run_file
 
 if TYPE_CHECKING:  # Help does not wait for pydantic.
     from rvsl.settings import Settings
 
+log = logging.getLogger(__name__)
+
 S = TypeVar("S", bound="Settings")
 
 # These change what a run computes by no more than rounding.
-_MAY_CHANGE_ON_RESUME = (
+MAY_CHANGE_ON_RESUME = (
     "workers",
     "trainer.accelerator",
     "trainer.activation_checkpointing",
@@ -35,16 +40,64 @@ def compose_config(name: str, *overrides: str, with_hydra: bool = False) -> Dict
 
 
 def compose(name: str, schema: type[S], *overrides: str) -> S:
-    return parse_settings(compose_config(name, *overrides), schema)
+    return parse_settings(name, compose_config(name, *overrides), overrides, schema)
 
 
-def parse_settings(config: DictConfig, schema: type[S]) -> S:
+def parse_settings(
+    name: str, config: DictConfig, overrides: Sequence[str], schema: type[S], lenient: bool = False
+) -> S:
+    """Check `config`, which is `conf/<name>.yaml` with `overrides`.
+
+    An override that would have no effect is refused or, where it is `lenient`, pointed out.
+    """
+    from rvsl.effects import idle_keys, recipe_problems
+    from rvsl.settings import Train
+
     missing = sorted(OmegaConf.missing_keys(config))
     if missing:
         raise UserError(
             f"Give {' and '.join(f'{key}=...' for key in missing)} on the command line. --help has examples."
         )
-    return _validate(OmegaConf.to_container(config, resolve=True), schema)
+    values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+    given = {override_key(override): override for override in overrides}
+    if "epochs" in given and "steps" not in given:
+        values["steps"] = None  # The recipe's own length gives way.
+    settings = _validate(values, schema)
+    idle = idle_keys(settings)
+    suspects = {key: why for key in given for each, why in idle.items() if _overlap(key, each)}
+    problems = recipe_problems(settings) if isinstance(settings, Train) else []
+    if suspects:
+        # Only a value that differs from the recipe's own asks for anything.
+        groups = [override for key, override in given.items() if _is_group(override) and "/" not in key]
+        recipe = dict(flatten(cast(dict[str, Any], OmegaConf.to_container(compose_config(name, *groups)))))
+        passed_over = [
+            f"{key}={value} has no effect: {why}"
+            for key, value in flatten(values)
+            for each, why in idle.items()
+            if f"{key}.".startswith(f"{each}.")
+            and value != recipe.get(key)
+            and any(_overlap(key, own) for own in suspects)
+        ]
+        if lenient:
+            for message in passed_over:
+                log.warning(f"In this job, {message}.")
+        else:
+            problems += [f"{message}. Leave it out" for message in passed_over]
+    stop_on(problems, "The config")
+    return settings
+
+
+def override_key(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def _overlap(first: str, second: str) -> bool:
+    return f"{first}.".startswith(f"{second}.") or f"{second}.".startswith(f"{first}.")
+
+
+def _is_group(override: str) -> bool:
+    """Whether it picks a file, as data=folder does."""
+    return (files("rvsl.conf") / override_key(override)).is_dir() and "={" not in override
 
 
 def resumed_settings(config: DictConfig, overrides: list[str], schema: type[S]) -> S:
@@ -54,10 +107,10 @@ def resumed_settings(config: DictConfig, overrides: list[str], schema: type[S]) 
     if "method" not in saved:
         raise UserError(f"{folder} is not the folder of a training run. Check resume=.")
     for key in {override.partition("=")[0] for override in overrides} - {"resume"}:
-        if key not in _MAY_CHANGE_ON_RESUME:
+        if key not in MAY_CHANGE_ON_RESUME:
             raise UserError(
                 f"A run resumes with its saved config, so leave out {key}=. "
-                f"Only {', '.join(_MAY_CHANGE_ON_RESUME)} may change."
+                f"Only {', '.join(MAY_CHANGE_ON_RESUME)} may change."
             )
         group, _, name = key.rpartition(".")
         (saved[group] if group else saved)[name] = OmegaConf.select(config, key)

@@ -1,6 +1,8 @@
 """Agreement between the ranks of a run. In a single process, each function is the obvious no-op."""
 
+import socket
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -8,8 +10,26 @@ import torch.distributed as dist
 from torch import nn
 
 from rvsl.errors import Echo, UserError
+from rvsl.parallel import allowed_cores
 
 T = TypeVar("T")
+
+_waiting_group: Any = None
+_cores_shared_by = 1
+
+
+def join(backend: str, rendezvous: str, ranks: int, own_rank: int) -> None:
+    global _waiting_group, _cores_shared_by
+    dist.init_process_group(backend, rendezvous, world_size=ranks, rank=own_rank)
+    # NCCL gives up after 10 minutes, and rank 0 may check a large data set for hours. A dead rank is noticed at once.
+    _waiting_group = dist.new_group(backend="gloo", timeout=timedelta(days=7))
+    host, cores = socket.gethostname(), allowed_cores()
+    _cores_shared_by = sum(other == host and bool(theirs & cores) for other, theirs in gather((host, cores)))
+
+
+def own_cores() -> int:
+    """This rank's share of the cores. `srun` binds each task to its own, whereas torchrun's tasks share all."""
+    return max(1, len(allowed_cores()) // _cores_shared_by)
 
 
 def rank() -> int:
@@ -48,7 +68,7 @@ def on_first_rank(job: Callable[[], T]) -> T:
             outcome[0] = job()
         except (UserError, OSError) as error:
             outcome[1] = str(error)
-    dist.broadcast_object_list(outcome)
+    dist.broadcast_object_list(outcome, group=_waiting_group)
     if outcome[1]:
         raise (Echo if rank() else UserError)(outcome[1])
     return outcome[0]

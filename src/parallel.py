@@ -12,9 +12,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def usable_cores() -> int:
+def allowed_cores() -> set[int]:
     """The cores that this process may run on, which a batch scheduler may have limited."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+def usable_cores() -> int:
+    return len(allowed_cores())
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], label: str) -> Iterator[Result]:

@@ -24,6 +24,8 @@ _NOT_RECIPE = (
     "data.root",
     "data.real_clear",
     "data.real_hazy",
+    "data.columns",
+    "data.shared_ids",
 )
 
 
@@ -48,6 +50,8 @@ def read_run_file(path: Path) -> dict[str, Any]:
 def recipe_of(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that decide a run's result, apart from its data and seed, by dotted key."""
     recipe = {key: value for key, value in flatten(config) if not key.startswith(_NOT_RECIPE)}
+    if config["trainer"]["precision"] != "auto":
+        recipe["trainer.precision"] = config["trainer"]["precision"]
     return recipe | {"ranks": config["trainer"]["devices"] * config["trainer"]["num_nodes"]}
 
 

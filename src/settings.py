@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -34,11 +35,17 @@ def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
+def _not_blank(text: Any) -> Any:
+    if isinstance(text, str) and not text.strip():
+        raise ValueError("it is empty, as an unset shell variable leaves it. Give a path, or leave the key out")
+    return text
+
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Range = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidator(_ascending)]
 UnitRange = Annotated[tuple[Share, Share], AfterValidator(_ascending)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+UserPath = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(lambda path: path.expanduser().resolve())]
 
 
 class Settings(BaseModel):
@@ -58,6 +65,25 @@ class Haze(Settings):
     ramp: UnitRange
 
 
+class Columns(Settings):
+    """A manifest's own name for each of our columns."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    path: str | None = None
+    vehicle_id: str | None = None
+    camera_id: str | None = None
+    domain: str | None = None
+    split: str | None = None
+    hazy_path: str | None = None
+    depth_path: str | None = None
+    mask_path: str | None = None
+    view: str | None = None
+
+    def named(self) -> dict[str, str]:
+        return self.model_dump(exclude_none=True)
+
+
 class Data(Settings):
     name: str
     root: UserPath | None
@@ -66,6 +92,8 @@ class Data(Settings):
     real_hazy: UserPath | None
     labels: Labels
     real_labels: Labels
+    columns: Columns = Columns()
+    shared_ids: bool | None = None
     test_size: PositiveInt | None
     test_share: Share
     validation_share: Annotated[float, Field(gt=0, lt=1)]
@@ -75,7 +103,7 @@ class Data(Settings):
 
 class Trunk(Settings):
     name: str
-    weights: str = "random"
+    weights: Annotated[str, BeforeValidator(_not_blank)] = "random"
     blocks: Literal[4, 5] = 5
     last_stride: Literal[1, 2] = 2
     ibn: bool = False
@@ -267,6 +295,7 @@ class Search(Settings):
     query: UserPath
     output_dir: UserPath
     top: Annotated[int, Field(ge=1, le=10_000)]
+    false_alarm_rate: Annotated[float, Field(ge=0.001, le=0.5)]
     approximate: bool
     index_dir: UserPath | None
     trainer: Execution
@@ -300,6 +329,7 @@ class Synthesize(Settings):
     output_dir: UserPath
     depth: UserPath | None
     labels: Labels
+    columns: Columns = Columns()
     seed: Seed
     haze: Haze
 

@@ -3,18 +3,18 @@
 import logging
 import math
 import shlex
-import signal
 import sys
-import threading
 import time
 from collections.abc import Callable
 from copy import deepcopy
+from itertools import compress
 from typing import Any
 
 import pytorch_lightning as pl
 from tqdm import tqdm
 
 from rvsl.callbacks.history import History
+from rvsl.callbacks.signals import Signals
 from rvsl.checkpoint import Checkpoint, read_checkpoint
 from rvsl.data.module import StepsDataModule
 from rvsl.distributed import highest, on_first_rank
@@ -35,8 +35,7 @@ class Checkpoints(pl.Callback):
         self.folder = model.settings.output_dir
         self.best, self.last = (checkpoint_file(self.folder, name) for name in ("best", "last"))
         self.best_scores: dict[str, float] = {}
-        self.saved_at, self.signal = time.monotonic(), 0
-        self.handlers: dict[int, Any] = {}
+        self.saved_at, self.signals = time.monotonic(), Signals()
 
     def restore(self) -> None:
         """Put the weights, optimisers, data order, curves and best score back as `last.ckpt` has them."""
@@ -49,6 +48,7 @@ class Checkpoints(pl.Callback):
         state = deepcopy(checkpoint.resume)  # Mapped tensors would keep the replaced file on the disk.
         self.model.load_state_dict(checkpoint.weights)
         self.model.header.step, self.model.optimizer_states = checkpoint.header.step, state["optimizers"]
+        self.model.header.trained_on = checkpoint.header.trained_on
         self.data.load_state_dict(state["data"])
         self.data.rounds = self.data.schedule.rounds(checkpoint.header.step)
         self.best_scores, self.history.rows = state["best_scores"], state["history"]
@@ -61,28 +61,16 @@ class Checkpoints(pl.Callback):
         if validating:
             self._validate()
         overdue = time.monotonic() - self.saved_at >= 60 * self.model.settings.trainer.checkpoint_minutes
-        stop, due = highest([self.signal, int(overdue)], self.model.device)
-        if validating or due or stop:
+        due, *received = highest([int(overdue), *self.signals.pending()], self.model.device)
+        if validating or due or any(received):
             on_first_rank(lambda: self._save_last(trainer))
             self.saved_at = time.monotonic()
-        if stop:
+        for stop in compress(STOP_SIGNALS, received):
+            if self.signals.hand_on(stop):
+                continue
             package = getattr(sys.modules["__main__"].__spec__, "parent", "")
             command = f"python -m {'src' if package == 'src' else 'rvsl'}.train {shlex.quote(f'resume={self.folder}')}"
             raise Stopped(stop, f"Stopped and saved after step {self.model.header.step:,}. Continue with:\n  {command}")
-
-    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        if threading.current_thread() is threading.main_thread():
-            self.handlers = {number: signal.signal(number, self._note_signal) for number in STOP_SIGNALS}
-
-    def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        for number, handler in self.handlers.items():
-            signal.signal(number, handler)
-
-    def on_exception(self, trainer: pl.Trainer, pl_module: pl.LightningModule, exception: BaseException) -> None:
-        self.on_train_end(trainer, pl_module)
-
-    def _note_signal(self, number: int, frame: object) -> None:
-        self.signal = number
 
     def _validate(self) -> None:
         model, scores = self.model, self.validate()
@@ -95,6 +83,8 @@ class Checkpoints(pl.Callback):
             on_first_rank(lambda: Checkpoint(model.header, model.state_dict()).write(self.best))
 
     def _save_last(self, trainer: pl.Trainer) -> None:
+        if not all(weight.isfinite().all() for weight in self.model.state_dict().values()):
+            raise UserError(f"Training diverged at step {self.model.header.step}. Lower optimizer.lr.")
         state = {
             "optimizers": [optimizer.state_dict() for optimizer in trainer.optimizers],
             "data": self.data.state_dict(),

@@ -5,11 +5,10 @@ from collections.abc import Collection
 import pandas as pd
 
 from rvsl.data.file_checks import inspect_images
-from rvsl.data.table import PATH_COLUMNS, evaluation_rows, parts
+from rvsl.data.table import PART_NAMES, PATH_COLUMNS, evaluation_rows, viewpoints
 from rvsl.errors import some_of
 from rvsl.settings import BatchShape, Protocol, Stream
 
-_NAMES = {"train": "training", "val": "validation", "test": "test"}
 _ITEM = "\n    "
 
 
@@ -32,45 +31,23 @@ def file_problems(table: pd.DataFrame) -> list[str]:
     return problems
 
 
-def leak_problems(table: pd.DataFrame, labelled_streams: Collection[Stream]) -> list[str]:
-    """Vehicles or files on both sides of a line that scores rely on."""
-    part = parts(table)
-    problems = []
-    for first, second in (("train", "test"), ("val", "test"), ("train", "val")):
-        # Validation may be drawn without reading the real streams' labels, so it answers only to labels in use.
-        rows = table[(part == first) & (table.domain.isin(labelled_streams) | (second == "test"))]
-        for column, noun in (("vehicle_id", "Vehicles"), ("path", "Images")):
-            shared = sorted(set(rows[column]) & set(table[column][part == second]) - {""})
-            if shared:
-                problems.append(
-                    f"{noun} in both {_NAMES[first]} and {_NAMES[second]}: {some_of(shared)}. Keep each in one of them."
-                )
-                break
-    return problems
-
-
 def match_problems(table: pd.DataFrame, part: str, protocol: Protocol) -> list[str]:
-    """Domains of "val" or "test" that cannot be scored, or whose scores would mean nothing."""
+    """Domains of "val" or "test" that cannot be scored."""
     domains = evaluation_rows(table, part)
     if not domains:
-        return [f"There are no {_NAMES[part]} images, and none could be drawn. Label vehicles with two or more images."]
+        return [
+            f"There are no {PART_NAMES[part]} images, and none could be drawn. Label vehicles with two or more images."
+        ]
     problems = []
     for domain, rows in domains.items():
-        subject = f"{domain} {_NAMES[part]}"
-        query, gallery = _with_their_vehicle(rows)
-        camera_rule = protocol.same_camera == "dropped"
-        own_match = query.path[query.path.isin(gallery.path) & ((query.camera_id == "") | (not camera_rule))]
-        if query.empty:
+        subject = f"{domain} {PART_NAMES[part]}"
+        if _with_their_vehicle(rows)[0].empty:
             problems.append(f"No {subject} query has its vehicle in the gallery. Check vehicle_id and split.")
         elif not has_match(rows, protocol):
+            cause = "come from its query's camera" if rows.camera_id.any() else "are near-copies of its query"
             problems.append(
-                f"The camera rule leaves no {subject} query a match: each vehicle's gallery images come from its "
-                "query's camera. To count those, set data.protocol.same_camera=kept."
-            )
-        if len(own_match):
-            problems.append(
-                f"These {subject} queries are in the gallery too and would match themselves: "
-                f"{some_of(own_match.tolist(), 3)}. Take them out of it, or use cameras and the camera rule."
+                f"The camera rule leaves no {subject} query a match: each vehicle's gallery images {cause}. Add "
+                "other sightings or, to count those, set data.protocol.same_camera=kept."
             )
     return problems
 
@@ -129,8 +106,8 @@ def has_match(rows: pd.DataFrame, protocol: Protocol) -> bool:
     query, gallery = _with_their_vehicle(rows)
     if query.empty or protocol.same_camera == "kept":
         return not query.empty
-    cameras = gallery.groupby("vehicle_id").camera_id.agg(["first", "nunique"]).loc[query.vehicle_id]
-    own = query.camera_id.to_numpy()
+    cameras = viewpoints(gallery).groupby(gallery.vehicle_id.to_numpy()).agg(["first", "nunique"]).loc[query.vehicle_id]
+    own = viewpoints(query).to_numpy()
     return bool(((cameras["nunique"] > 1) | (cameras["first"] != own) | (own == "")).any())
 
 

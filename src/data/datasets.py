@@ -1,6 +1,9 @@
 """Rows of the table as batches of pixels. Workers decode; the device converts and renders."""
 
+import multiprocessing
 import os
+import signal
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -13,9 +16,9 @@ from torch.utils.data import DataLoader, Dataset
 
 from rvsl.data.images import load_depth, load_mask, load_pixels
 from rvsl.data.samplers import BatchRows, seeded
-from rvsl.distributed import world_size
+from rvsl.distributed import own_cores
+from rvsl.errors import STOP_SIGNALS
 from rvsl.haze.scattering import add_haze, depth_ramp, draw_haze
-from rvsl.parallel import usable_cores
 from rvsl.settings import Haze
 
 NO_MASK = 255
@@ -142,14 +145,24 @@ def batch_loader(dataset: Dataset, batches: Any, device: torch.device, workers: 
     """Load whole batches. By default a GPU gets worker processes; on a CPU they would only compete with the model."""
     on_gpu = device.type == "cuda"
     if workers is None:
-        ranks_here = min(world_size(), torch.cuda.device_count())
-        workers = max(0, min(8, usable_cores() // ranks_here - 1, len(batches) // 4)) if on_gpu else 0
+        workers = max(0, min(8, own_cores() - 1, len(batches) // 4)) if on_gpu else 0
     return DataLoader(
-        dataset, None, sampler=batches, num_workers=workers, pin_memory=on_gpu, worker_init_fn=_leave_group
+        dataset, None, sampler=batches, num_workers=workers, pin_memory=on_gpu, worker_init_fn=_outlive_signals
     )
 
 
-def _leave_group(worker: int) -> None:
-    """Keep Ctrl-C from a worker, so that the run can finish its step and save."""
+def _outlive_signals(worker: int) -> None:
+    """Keep a worker going through Ctrl-C and a scheduler's signals, so that the run can finish its step and save."""
     if hasattr(os, "setpgrp"):
         os.setpgrp()
+    if hasattr(signal, "sigwaitinfo"):
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        threading.Thread(target=_obey_parent, daemon=True).start()
+
+
+def _obey_parent() -> None:
+    """The loader itself ends a worker with SIGTERM, and then waits for it."""
+    parent = multiprocessing.parent_process()
+    while parent and signal.sigwaitinfo(STOP_SIGNALS).si_pid != parent.pid:
+        pass
+    os._exit(0)

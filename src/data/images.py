@@ -16,9 +16,18 @@ from rvsl.files import atomic_write
 if TYPE_CHECKING:  # Commands that run no network do not wait for torch.
     from torch import Tensor
 
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
+Image.init()
+# Pillow's formats for photographs. It also knows some that run other programs, such as EPS.
+FORMATS = tuple(
+    name
+    for name in ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM", "QOI")
+    if name in Image.OPEN
+)
+EXTENSIONS = tuple(extension for extension, name in Image.registered_extensions().items() if name in (*FORMATS, "MPO"))
 MAX_PIXELS = 64_000_000
-_SAVE_OPTIONS = {"JPEG": {"quality": 95}, "WEBP": {"quality": 95}, "PNG": {"compress_level": 1}}
+_SAVE_OPTIONS = {name: {"quality": 95} for name in ("JPEG", "WEBP", "AVIF")} | {"PNG": {"compress_level": 1}}
+_WHITES = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)  # as cameras fill a deeper file
+_EXIF_ORIENTATION = 0x0112
 
 ImageSource = Union[str, os.PathLike, Image.Image, np.ndarray, "Tensor"]
 
@@ -40,8 +49,8 @@ def open_image(path: str | os.PathLike) -> Iterator[Image.Image]:
     except FileNotFoundError as error:
         raise UserError(f"{path} does not exist") from error
     except UnidentifiedImageError as error:
-        raise UserError(f"{path} is not a JPEG, PNG, WebP, BMP or TIFF image") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise UserError(f"{path} is not a JPEG, PNG or other image that Pillow reads") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         raise UserError(f"{path} cannot be decoded ({error})") from error
 
 
@@ -50,12 +59,24 @@ def load_rgb(source: ImageSource) -> Image.Image:
     if isinstance(source, str | os.PathLike):
         with open_image(source) as image:
             return load_rgb(image)
-    image = ImageOps.exif_transpose(source) if isinstance(source, Image.Image) else _from_array(source)
+    image = _upright(source) if isinstance(source, Image.Image) else _from_array(source)
     if image.mode.startswith(("I", "F")):
-        image = _from_array(_unit_grey(image).clip(0, 1))
+        image = Image.fromarray(_eight_bits(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def load_thumbnail(path: str, side: int) -> tuple[Image.Image, tuple[int, int]]:
+    """A file stretched to a small square, and its upright (width, height). It fails wherever `load_rgb` would."""
+    with open_image(path) as image:
+        size = image.size
+        draft = image.draft(None, (2 * side, 2 * side))  # A JPEG is still read to its end, but at a smaller size.
+        orientation = image.getexif().get(_EXIF_ORIENTATION, 1)
+        upright = load_rgb(image)
+    box = draft[1] if draft and orientation == 1 else None
+    size = upright.size if not draft else size[::-1] if orientation in (5, 6, 7, 8) else size
+    return upright.resize((side, side), Image.Resampling.BILINEAR, box), size
 
 
 def load_depth(path: str | os.PathLike, size: tuple[int, int]) -> np.ndarray:
@@ -102,20 +123,40 @@ def _unit_grey(image: Image.Image) -> np.ndarray:
     return np.asarray(image.convert("L"), dtype=np.float32) / 255
 
 
+def _upright(image: Image.Image) -> Image.Image:
+    """A decoded copy."""
+    if 0 in image.size:
+        raise UserError(f"An image is empty, {image.width} x {image.height} pixels. Check its box.")
+    deep_colour = image.mode in ("RGB", "RGBA") and ";16" in str(getattr(image, "tile", "")) and image.format != "BMP"
+    upright = ImageOps.exif_transpose(image)
+    if deep_colour and np.asarray(upright)[..., :3].max() < 64:  # Pillow keeps only the upper 8 bits of a colour.
+        raise UserError("its 16-bit colours use only the lower bits; save it with 8 bits, or scaled to all 16")
+    return upright
+
+
+def _eight_bits(levels: np.ndarray) -> np.ndarray:
+    """Scale by the smallest usual white that holds the picture, which the type of its numbers does not tell."""
+    low, high = levels.min(), levels.max()
+    whites = (1, *_WHITES) if levels.dtype.kind == "f" else _WHITES
+    slack = 1.25 if levels.dtype.kind == "f" else 1  # Filters overshoot.
+    for white in whites:
+        if (1 - slack) * white <= low and high <= slack * white:
+            return (levels * (255 / white)).round().clip(0, 255).astype(np.uint8)
+    raise UserError(f"its levels run from {low} to {high}; scale them to 8 or 16 bits, or to [0, 1]")
+
+
 def _from_array(source: Any) -> Image.Image:
+    """An array is (H, W, C) and a tensor (C, H, W), as their libraries have them. The pixels are copied."""
+    array, layout = source, "a NumPy array as (H, W) or (H, W, 3)"
     if hasattr(source, "is_floating_point"):
-        source = (source.float() if source.is_floating_point() else source).numpy(force=True)
-    if not isinstance(source, np.ndarray):
+        array, layout = source.float() if source.is_floating_point() else source, "a tensor as (H, W) or (3, H, W)"
+        array = (array.movedim(0, 2) if array.ndim == 3 else array).numpy(force=True)
+    if not isinstance(array, np.ndarray):
         raise UserError(f"An image must be a path, a PIL image or an array, not {type(source).__name__}.")
-    array, channels = source, (1, 3, 4)
-    if array.ndim == 3 and array.shape[2] not in channels:
-        array = array.transpose(1, 2, 0)
-    if array.ndim not in (2, 3) or array.size == 0 or (array.ndim == 3 and array.shape[2] not in channels):
-        raise UserError(f"An image array has shape {source.shape}; give (H, W), (H, W, 3) or (3, H, W).")
-    if array.dtype == np.uint16:
-        array = array / 65535
+    if array.ndim not in (2, 3) or array.size == 0 or array.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise UserError(f"An image has shape {tuple(source.shape)}; give {layout}.")
     if array.dtype != np.uint8:
-        if array.dtype.kind != "f" or not 0 <= array.min() <= array.max() <= 1:
+        if array.dtype != np.uint16 and (array.dtype.kind != "f" or not 0 <= array.min() <= array.max() <= 1):
             raise UserError(f"An image array is {array.dtype} up to {array.max()}; give uint8, or floats in [0, 1].")
-        array = (array * 255).round().astype(np.uint8)
-    return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+        array = _eight_bits(array)
+    return Image.fromarray(np.array(array[..., 0] if array.shape[2:] == (1,) else array))

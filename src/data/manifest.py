@@ -1,33 +1,47 @@
 """Reading and writing the manifest, the table as a CSV file."""
 
+import logging
 import os
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import pandas as pd
 
+from rvsl.data.columns import LABEL_COLUMNS, rename_columns, tidy_labels, unread_problems
 from rvsl.data.spreadsheet import plain_name, read_spreadsheet, write_spreadsheet
 from rvsl.data.table import COLUMNS, PART_OF_SPLIT, PATH_COLUMNS, make_table
 from rvsl.errors import UserError, some_of, stop_on
 from rvsl.settings import DOMAINS
 
-# Ignoring one of these would silently lose labels or the camera rule.
-_MISNAMED = {
-    "vehicle_id": ("id", "pid", "vid", "label", "identity", "vehicle", "vehicleid"),
-    "camera_id": ("cam", "camid", "cam_id", "camera", "cameraid"),
-}
+log = logging.getLogger(__name__)
 
 
-def read_manifest(file: Path) -> pd.DataFrame:
+def read_manifest(file: Path, names: Mapping[str, str] | None = None, settled: Collection[str] = ()) -> pd.DataFrame:
+    """A user's manifest. `names` is `data.columns`; `settled` columns have their values from elsewhere."""
+    rows = read_rows(file, names or {}, "data.columns")
+    stop_on(unread_problems(rows, {*(names or ()), *settled}, "data.columns"), str(file))
+    if unread := [name for name in rows if name not in COLUMNS]:
+        log.warning(f"Columns of {file} that are not read: {', '.join(unread)}. data.columns.NAME=COLUMN reads one.")
+    return make_table(rows)
+
+
+def read_saved_manifest(file: Path) -> pd.DataFrame:
+    """A run's own manifest, with its ids exactly as the run knew them."""
+    return make_table(read_rows(file, {}, "data.columns", tidy=False))
+
+
+def read_rows(file: Path, names: Mapping[str, str], key: str, tidy: bool = True) -> pd.DataFrame:
+    """The table's columns, checked, and then the file's others. `key` is the setting that `names` came from."""
     if not file.is_file():
         raise UserError(f"The manifest {file} is not a file. Set data.root to the CSV file itself.")
-    rows = read_spreadsheet(file, lambda names: "path" in names, "a column named 'path'")
-    problems = [
-        f"the column '{name}' is not read; rename it to '{column}'"
-        for column, names in _MISNAMED.items()
-        for name in names
-        if name in rows and column not in rows
-    ]
-    rows = rows.reindex(columns=COLUMNS, fill_value="")
+    path = plain_name(names.get("path", "path"))
+    remedy = f"Rename the one with the image files, or set {key}.path=COLUMN."
+    rows = read_spreadsheet(file, lambda found: path in found, f"a column named '{path}'", remedy)
+    rows, problems = rename_columns(rows, names, key)
+    rows = rows.reindex(columns=[*COLUMNS, *rows.columns.difference(COLUMNS, sort=False)], fill_value="")
+    for column in LABEL_COLUMNS if tidy else ():
+        rows[column], own = tidy_labels(rows[column])
+        problems += own
     if rows.empty:
         problems.append("it lists no images")
     if (rows.path == "").any():
@@ -41,7 +55,7 @@ def read_manifest(file: Path) -> pd.DataFrame:
     stop_on(problems, str(file))
     for column in PATH_COLUMNS:
         rows[column] = resolve_paths(rows[column], file.parent)
-    return make_table(rows)
+    return rows
 
 
 def write_manifest(table: pd.DataFrame, file: Path) -> None:

@@ -39,6 +39,11 @@ class StepsDataModule(pl.LightningDataModule):
         """Render the synthetic haze and augment, on the device that holds `batch`."""
         raise NotImplementedError
 
+    def training_paths(self) -> pd.Series:
+        """Every file that the run may learn from."""
+        files = [paths for rows in self.streams.values() for paths in (rows.paths, rows.hazy_paths)]
+        return pd.Series(sorted(set().union(*files) - {""}), dtype=object)
+
     def loader(self, steps: range, device: torch.device) -> DataLoader:
         own = self.settings.batch.accumulate
         sampler = CombinedSampler(self.samplers_at, steps, range(rank() * own, (rank() + 1) * own), own * world_size())

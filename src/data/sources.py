@@ -6,10 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from rvsl.data.demo.dataset import demo_manifest
+from rvsl.data.leaks import mark_passes
 from rvsl.data.manifest import read_manifest
 from rvsl.data.readers import public
 from rvsl.data.readers.folder import read_folder
 from rvsl.data.readers.fvrid import read_fvrid
+from rvsl.data.shared_ids import settle_shared_ids
 from rvsl.data.splits import draw_test
 from rvsl.data.table import fill_domains, make_table
 from rvsl.errors import UserError
@@ -40,8 +42,16 @@ def read_table(data: Data) -> pd.DataFrame:
         tables.append(
             make_table(read_folder(folder, data.real_labels, "data.real_labels", inner).assign(domain=domain))
         )
-    table = pd.concat(tables, ignore_index=True) if folders else tables[0]
-    return draw_test(fill_domains(table, data.domain), data)
+    table = fill_domains(pd.concat(tables, ignore_index=True) if folders else tables[0], data.domain)
+    if folders or data.name == "manifest":
+        sources = pd.Series(range(len(tables))).repeat(list(map(len, tables))).reset_index(drop=True)
+        table = settle_shared_ids(table, sources, data.shared_ids)
+    return draw_test(mark_passes(table, data.protocol), data)
+
+
+def is_users_own(data: Data) -> bool:
+    """A public set is scored as it is published, with whatever repeated pictures it has."""
+    return data.name not in PUBLIC_READERS
 
 
 def _read_root(data: Data, real_folders: tuple[Path, ...]) -> pd.DataFrame:
@@ -54,10 +64,12 @@ def _read_root(data: Data, real_folders: tuple[Path, ...]) -> pd.DataFrame:
             return pd.DataFrame()
         raise UserError(f"data={data.name} needs data.root=PATH.")
     if data.name == "manifest":
-        return read_manifest(data.root)
+        return read_manifest(data.root, data.columns.named(), ["domain"] if data.domain else [])
     if data.name == "folder":
         inner = tuple(folder for folder in real_folders if folder.is_relative_to(data.root))
-        return read_folder(data.root, data.labels, "data.labels", inner)
+        return read_folder(
+            data.root, data.labels, "data.labels", inner, needs_labels=data.domain in (None, "synthetic")
+        )
     if data.name not in PUBLIC_READERS:
         raise UserError(f"There is no reader for data.name={data.name}. Choose one with data=NAME; --help lists them.")
     return PUBLIC_READERS[data.name](data.root, data.test_size)

@@ -5,7 +5,8 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from rvsl.data.table import HAZY, SIDES, parts
+from rvsl.data.table import HAZY, SIDES, parts, viewpoints
+from rvsl.files import encodable
 from rvsl.settings import Data, Stream
 
 
@@ -52,12 +53,18 @@ def draw_queries(vehicles: pd.Series, one_per_vehicle: str, rng: np.random.Gener
 
 def _draw_vehicles(rows: pd.DataFrame, share: float, seed: int) -> list[str]:
     """Choose by a hash of the id, so that a vehicle keeps its part, as far as it can, when others are added."""
-    vehicles = rows.groupby("vehicle_id").camera_id.agg(["size", "nunique"])
+    vehicles = rows.assign(viewpoint=viewpoints(rows)).groupby("vehicle_id")
+    vehicles = vehicles.agg(
+        size=("path", "size"), cameras=("camera_id", "nunique"), viewpoints=("viewpoint", "nunique")
+    )
     count = max(2, round(share * len(vehicles))) if share else 0
     vehicles = vehicles[vehicles["size"] > 1]
-    order = pd.util.hash_array(vehicles.index.to_numpy(dtype=object), hash_key=f"{seed:016d}")
+    order = pd.util.hash_array(vehicles.index.map(encodable).to_numpy(dtype=object), hash_key=f"{seed:016d}")
     # Vehicles seen by a single camera come last, since the camera rule leaves them no match.
-    return vehicles.index[np.lexsort((order, vehicles["nunique"] == 1))[:count]].tolist()
+    chosen = vehicles.iloc[np.lexsort((order, vehicles.cameras == 1))[:count]]
+    if (chosen.viewpoints > 1).sum() < 2:  # The same goes for a single pass.
+        chosen = vehicles.iloc[np.lexsort((order, vehicles.viewpoints == 1))[:count]]
+    return chosen.index.tolist()
 
 
 def _draw_sides(table: pd.DataFrame, data: Data) -> pd.DataFrame:

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from rvsl.errors import UserError
+from rvsl.errors import UserError, some_of
 from rvsl.files import atomic_write
 
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 50
 _FORMULA_START = r"'*[=+\-@]"
+_RAW_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # as written for a file name that is not UTF-8
 
 
 def plain_name(text: str) -> str:
@@ -22,13 +23,13 @@ def plain_name(text: str) -> str:
     return re.sub(r"[\s-]+", "_", text.strip().lower())
 
 
-def read_spreadsheet(file: Path, is_header: Callable[[list[str]], bool], wanted: str) -> pd.DataFrame:
+def read_spreadsheet(file: Path, is_header: Callable[[list[str]], bool], wanted: str, remedy: str = "") -> pd.DataFrame:
     """Read a UTF-8 table. Cells stay text; the index is the line number.
 
     `is_header` recognises the header by its plain names, and `wanted` says in words what it looks for.
     """
     try:
-        line, separator, names = _find_header(file, is_header, wanted)
+        line, separator, names = _find_header(file, is_header, wanted, remedy)
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             rows = pd.read_csv(
                 file,
@@ -56,8 +57,9 @@ def read_spreadsheet(file: Path, is_header: Callable[[list[str]], bool], wanted:
         raise UserError(
             f"{file}, line {surplus[0]}, has more cells than the header. Quote cells that hold {separator!r}."
         )
-    rows = rows[(rows != "").any(axis=1)].set_axis(names, axis=1)
-    return rows.loc[:, rows.columns != ""]
+    rows = rows[(rows != "").any(axis=1)]
+    rows = rows.drop(columns=[place for place, name in enumerate(names) if not name and (rows[place] == "").all()])
+    return rows.rename(columns=lambda place: names[place] or f"column_{place + 1}")
 
 
 def write_spreadsheet(rows: pd.DataFrame, file: Path) -> None:
@@ -66,16 +68,21 @@ def write_spreadsheet(rows: pd.DataFrame, file: Path) -> None:
     for column in rows.select_dtypes(exclude=["number", "bool"]):
         rows[column] = rows[column].mask(rows[column].str.match(_FORMULA_START), lambda cells: "'" + cells)
     with atomic_write(file) as stream:
-        rows.to_csv(stream, index=False)
+        rows.to_csv(stream, index=False, errors="backslashreplace")
 
 
 def _clean(cell: str) -> str:
     cell = cell.strip()
+    if "\\udc" in cell:
+        cell = _RAW_BYTE.sub(lambda found: chr(int(found[1], 16)), cell)
     return cell[1:] if cell.startswith("'") and re.match(_FORMULA_START, cell) else cell
 
 
-def _find_header(file: Path, is_header: Callable[[list[str]], bool], wanted: str) -> tuple[int, str, list[str]]:
+def _find_header(
+    file: Path, is_header: Callable[[list[str]], bool], wanted: str, remedy: str
+) -> tuple[int, str, list[str]]:
     """The header's line number, separator and column names. Titles and empty rows may stand above it."""
+    widest: list[str] = []
     with file.open(encoding="utf-8-sig") as stream:
         for number, line in enumerate(islice(stream, _HEADER_LINES), start=1):
             for separator in _SEPARATORS:
@@ -87,4 +94,6 @@ def _find_header(file: Path, is_header: Callable[[list[str]], bool], wanted: str
                     if repeated:
                         raise UserError(f"{file}, line {number}, has the column '{repeated[0]}' twice. Keep one.")
                     return number, separator, names
-    raise UserError(f"{file} has no header with {wanted} in its first {_HEADER_LINES} lines. Add one.")
+                widest = max(widest, list(filter(None, names)), key=len)
+    seen = f"Its columns seem to be {some_of(widest, 20)}. {remedy}" if widest else "Add one."
+    raise UserError(f"{file} has no header with {wanted}. {seen}".strip())

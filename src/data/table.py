@@ -6,7 +6,9 @@ import os
 
 import pandas as pd
 
+from rvsl.data.guesses import look_hazy
 from rvsl.errors import UserError, some_of
+from rvsl.files import digest, encodable
 from rvsl.settings import Domain, Stream
 
 log = logging.getLogger(__name__)
@@ -17,6 +19,9 @@ COLUMNS = ["path", "vehicle_id", "camera_id", "domain", "split", *PATH_COLUMNS[1
 # Each evaluation part's query and gallery splits. A row may also name the part alone, and have its side drawn.
 SIDES = {"val": ("val_query", "val_gallery"), "test": ("query", "gallery")}
 PART_OF_SPLIT = {"train": "train"} | {split: part for part, sides in SIDES.items() for split in (part, *sides)}
+PART_NAMES = {"train": "training", "val": "validation", "test": "test"}
+
+_COMPRESSED = (".jpg", ".jpeg", ".jfif", ".png", ".webp")
 
 HAZY: tuple[Stream, ...] = ("real_hazy", "synthetic")  # domains that are seen in haze
 CLEAR: tuple[Stream, ...] = ("synthetic", "real_clear")  # domains whose files are clear
@@ -28,9 +33,11 @@ def make_table(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def fill_domains(table: pd.DataFrame, domain: Domain | None) -> pd.DataFrame:
-    """Give rows without a domain `domain`, or else take labelled ones for clear photographs."""
+    """Give rows without a domain `domain`, or else the one that their images show."""
     unset = table.domain == ""
     if not unset.any():
+        if domain and (table.domain != domain).all():
+            raise UserError(f"data.domain={domain} has no effect, since every image has a domain. Leave it out.")
         return table
     if domain is None:
         distractor = table.split.isin([gallery for _, gallery in SIDES.values()])
@@ -40,16 +47,25 @@ def fill_domains(table: pd.DataFrame, domain: Domain | None) -> pd.DataFrame:
                 f"{len(unlabelled):,} images have neither a vehicle_id nor a domain: {some_of(unlabelled, 3)}. "
                 "Label them, or set data.domain=real_hazy or data.domain=real_clear."
             )
-        log.info(
-            f"Taking {unset.sum():,} labelled images to be clear, and adding synthetic haze to them. "
-            "If they are hazy already, set data.domain=real_hazy."
-        )
+        if look_hazy(table.path[unset]):
+            log.warning(
+                f"{unset.sum():,} labelled images look hazy already, so they count as real_hazy and get no synthetic "
+                "haze. If they are clear, set data.domain=synthetic."
+            )
+            domain = "real_hazy"
+        else:
+            log.info(f"Taking {unset.sum():,} labelled images to be clear, and adding synthetic haze to them.")
     return table.assign(domain=table.domain.mask(unset, domain or "synthetic"))
 
 
 def parts(table: pd.DataFrame) -> pd.Series:
     """Each row's "train", "val" or "test"; NaN where it has no split yet."""
     return table.split.map(PART_OF_SPLIT)
+
+
+def viewpoints(table: pd.DataFrame) -> pd.Series:
+    """What the camera rule goes by: the camera or, where `mark_passes` has found one in its place, the pass."""
+    return table.get("viewpoint", table.camera_id)
 
 
 def evaluation_rows(table: pd.DataFrame, part: str) -> dict[str, pd.DataFrame]:
@@ -66,21 +82,23 @@ def validation_rows(table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
 
 
 def fingerprint(table: pd.DataFrame, with_validation: bool = False) -> str:
-    """Name a data set by its files' names and lengths, its labels and its test split, wherever it lies.
+    """Name a data set by its files, its labels and its test split, wherever it lies.
 
     Methods may hold out different validation vehicles and still be compared, so that split counts only on request.
     """
-    files = table[PATH_COLUMNS].map(_file_identity)
-    labels = table.drop(columns=PATH_COLUMNS).assign(
+    files = table[PATH_COLUMNS].map(_name_and_content)
+    labels = table[[column for column in COLUMNS if column not in PATH_COLUMNS]].assign(
         split=table.split.where((parts(table) == "test") | with_validation, "")
     )
-    rows = pd.util.hash_pandas_object(files.join(labels), index=False)
+    rows = pd.util.hash_pandas_object(files.join(labels).map(encodable), index=False)
     return hashlib.sha256(rows.sort_values().to_numpy().tobytes()).hexdigest()[:12]
 
 
-def _file_identity(path: str) -> str:
+def _name_and_content(path: str) -> str:
+    """A compressed file's length follows from its content. Any other's does not, so its bytes are hashed."""
     try:
-        return path and f"{os.path.basename(path)} {os.path.getsize(path)}"  # noqa: PTH119, PTH202
+        name = path and f"{os.path.basename(path)} {os.path.getsize(path)}"  # noqa: PTH119, PTH202
+        return name if not path or path.lower().endswith(_COMPRESSED) else f"{name} {digest(path)}"
     except (OSError, ValueError):  # The check before a run reports it.
         return path
 

@@ -3,8 +3,8 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sized
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -13,15 +13,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
 from torch import Tensor
 
 from rvsl.checkpoint import Header, load_network
-from rvsl.data.datasets import Decoded, ImageRows, class_numbers, inference_batch_size, stack_pixels
-from rvsl.data.images import ImageSource, load_pixels
+from rvsl.data.datasets import Decoded, ImageRows, inference_batch_size, stack_pixels
+from rvsl.data.images import ImageSource, load_pixels, load_rgb
 from rvsl.errors import UserError
 from rvsl.inference.model import Model
 from rvsl.inference.onnx_file import load_onnx
+from rvsl.labels import label_text
 from rvsl.nets.base import Network
 from rvsl.parallel import usable_cores
 from rvsl.settings import Haze, Trunk
@@ -40,9 +40,12 @@ STOCK = Header(
 
 def as_images(images: ImageSource | Iterable[ImageSource]) -> Iterator[Any]:
     """One image, or many."""
-    is_array = isinstance(images, np.ndarray | Tensor)
-    single = images.ndim < 4 if is_array else isinstance(images, str | os.PathLike | Image.Image)  # type: ignore[union-attr]
-    return iter([images] if single else images)  # type: ignore[arg-type]
+    if isinstance(images, np.ndarray) and images.dtype.kind in "OUT" and images.ndim < 2:  # of paths or images
+        return iter(images.reshape(-1))
+    if isinstance(images, np.ndarray | Tensor):
+        return iter([images] if images.ndim < 4 else images)
+    is_many = isinstance(images, Iterable) and not isinstance(images, str | bytes)
+    return iter(images if is_many else [images])  # type: ignore[arg-type]
 
 
 class Embedder(Model):
@@ -107,7 +110,9 @@ class Embedder(Model):
         cameras: Iterable[Any] | None = None,
         views: Iterable[Any] | None = None,
     ) -> Tensor:
-        """Embed paths, PIL images or RGB arrays (uint8, or floats in [0, 1]): float32 (N, D), on the CPU.
+        """Embed paths, PIL images, (H, W, 3) arrays or (3, H, W) tensors: float32 (N, D), on the CPU.
+
+        Pixels are RGB, as uint8 or as floats in [0, 1].
 
         Only TransReID reads `cameras` and `views`, one label per image. Any that it did not train on count as unknown.
         """
@@ -119,13 +124,23 @@ class Embedder(Model):
         size, vectors = self.header.image_size, []
         count = inference_batch_size(size, self.device)
         with ThreadPoolExecutor(min(16, usable_cores())) as pool:
+
+            def next_batch() -> list[Future[np.ndarray]]:
+                # Pixels are copied before the iterable moves on, since a video reader fills one buffer again and again.
+                own = (
+                    each if isinstance(each, str | os.PathLike) else load_rgb(each) for each in islice(remaining, count)
+                )
+                return [pool.submit(load_pixels, image, size) for image in own]
+
             # The next batch is decoded while the network runs, and no more than that is held.
-            decoding = [pool.submit(load_pixels, image, size) for image in islice(remaining, count)]
+            decoding = next_batch()
             while decoding:
                 pixels = stack_pixels([job.result() for job in decoding])
-                decoding = [pool.submit(load_pixels, image, size) for image in islice(remaining, count)]
+                decoding = next_batch()
                 side = [[""] * len(pixels) if given is None else list(islice(given, len(pixels))) for given in labels]
                 vectors.append(self.embed_batch(pixels.to(self.device) / 255, *side).cpu())
+        if any(isinstance(given, Sized) and len(given) > sum(map(len, vectors)) for given in (cameras, views)):
+            raise UserError("There are more cameras or views than images. Give one for each image.")
         if not vectors:
             return self([np.zeros((1, 1), np.uint8)])[:0]
         return torch.cat(vectors)
@@ -136,10 +151,11 @@ class Embedder(Model):
             raise UserError("There are fewer cameras or views than images. Give one for each image.")
         if not self.network.takes_cameras:
             return self.run(images)
-        labels = ((cameras, self.header.cameras), (views, self.header.views))
-        return self.run(
-            images, *(class_numbers(pd.Series(map(str, given)), known).to(self.device) for given, known in labels)
-        )
+        numbers = []
+        for given, known in ((cameras, self.header.cameras), (views, self.header.views)):
+            places = {label_text(label): place for place, label in enumerate(known)}
+            numbers.append(torch.tensor([places.get(label_text(label), -1) for label in given], device=self.device))
+        return self.run(images, *numbers)
 
     def embed_rows(self, rows: pd.DataFrame, haze: Haze) -> Tensor:
         """Embed rows of the table, synthetic ones in their fixed haze."""

@@ -12,12 +12,12 @@ from rvsl.data.checks import has_match
 from rvsl.data.datasets import Decoded, ImageRows
 from rvsl.data.samplers import seeded
 from rvsl.data.splits import draw_queries
-from rvsl.data.table import CLEAR, parts
+from rvsl.data.table import CLEAR, parts, viewpoints
 from rvsl.inference.embedder import Embedder
 from rvsl.inference.model import Model
 from rvsl.retrieval.ranking import UNKNOWN, Labelled
 from rvsl.retrieval.scoring import QueryResults, bootstrap_interval, label_codes, score_queries
-from rvsl.retrieval.threshold import calibrate, match_rates
+from rvsl.retrieval.threshold import calibrate, match_rates, rate_interval
 from rvsl.settings import Data, Haze
 
 CMC_RANKS = 20
@@ -36,7 +36,7 @@ class Retrieval:
         draws: list[np.ndarray] | None = None,
     ) -> None:
         self.embedder, self.rows, self.vectors = embedder, rows, vectors
-        cameras = label_codes(rows.camera_id)
+        cameras = label_codes(viewpoints(rows))
         if data.protocol.same_camera == "kept":
             cameras.fill_(UNKNOWN)
         self.embedded = Labelled(
@@ -65,7 +65,10 @@ class Retrieval:
 
     def threshold(self, false_match_rate: float) -> Threshold | None:
         distance = calibrate(*self.sides(), self.embedder.distances, false_match_rate)
-        return None if distance is None else Threshold(distance=distance, false_match_rate=false_match_rate)
+        if distance is None:
+            return None
+        interval = rate_interval(*self.sides(), false_match_rate)
+        return Threshold(distance=distance, false_match_rate=false_match_rate, interval=interval)
 
     def rates(self, threshold: Threshold) -> dict[str, float]:
         return match_rates(*self.sides(), self.embedder.distances, threshold.distance)

@@ -9,6 +9,7 @@ from torch import Tensor
 from rvsl.checkpoint import Header
 from rvsl.data.datasets import Decoded, ImageRows, batch_loader, inference_batch_size
 from rvsl.distributed import gather, rank, world_size
+from rvsl.errors import UserError
 from rvsl.hardware import pick_device, uses_bfloat16
 from rvsl.nets.base import Network
 from rvsl.nets.folding import folded
@@ -29,7 +30,13 @@ class Model:
     def run(self, *inputs: Tensor) -> Tensor:
         """The network's float32 output for inputs that are on its device."""
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            return self.runnable(*inputs).float()
+            output = self.runnable(*inputs).float()
+        if not output.isfinite().all():
+            raise UserError(
+                f"{self.header.title} gives NaN or infinity: its weights are damaged, or its training diverged. Use "
+                "another checkpoint, or train with a lower optimizer.lr."
+            )
+        return output
 
     def map_rows(self, function: Callable[[Decoded], Tensor], rows: ImageRows) -> Tensor:
         """Apply `function` to each row exactly once, and return the results in order on every rank.

@@ -14,6 +14,7 @@ from rvsl.errors import UserError, require_known_version
 from rvsl.nets.base import Network
 
 TOLERANCE = 1e-4
+_UNSEALED = "sha256:" + "0" * 64
 
 
 class OnnxNetwork(Network):
@@ -40,13 +41,23 @@ def load_onnx(path: Path) -> tuple[Header, Network]:
     contents = path.read_bytes()
     try:
         network = OnnxNetwork(contents)
-        header = Header.model_validate_json(network.session.get_modelmeta().custom_metadata_map["rvsl"])
+        metadata = network.session.get_modelmeta().custom_metadata_map
+        header = Header.model_validate_json(metadata["rvsl"])
+        if "checksum" in metadata and contents != sealed(
+            contents.replace(metadata["checksum"].encode(), _UNSEALED.encode())
+        ):
+            raise ValueError("the checksum differs")
     except Exception as error:  # ONNX Runtime's errors share no base class.
         raise UserError(
-            f"{path} is damaged, or was not written by rvsl's export. Export the checkpoint again."
+            f"{path} is damaged, or is not as rvsl's export wrote it. Export the checkpoint again."
         ) from error
     require_known_version(path, header.format_version, FORMAT_VERSION)
     return header, network
+
+
+def sealed(model: bytes) -> bytes:
+    """Fill in the checksum of a model that is ready to be written. ONNX has none of its own."""
+    return model.replace(_UNSEALED.encode(), f"sha256:{hashlib.sha256(model).hexdigest()}".encode())
 
 
 def export_onnx(network: Network, header: Header) -> tuple[bytes, float]:
@@ -73,6 +84,7 @@ def export_onnx(network: Network, header: Header) -> tuple[bytes, float]:
     metadata = {
         "rvsl": header.model_copy(update={"vehicles": []}).model_dump_json(exclude={"trunk": {"weights"}}),
         "input_size": str(size),
+        "checksum": _UNSEALED,
     }
     if header.threshold:
         metadata |= {

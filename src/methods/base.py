@@ -70,9 +70,10 @@ class Method(pl.LightningModule):
                 else nullcontext()
             ):
                 terms = self.terms(part)
-                loss = torch.stack(
-                    [self.weight(name) * term for name, term in terms.items() if self.weight(name)]
-                ).sum()
+                weighted = [self.weight(name) * term for name, term in terms.items() if self.weight(name)]
+                if not weighted:
+                    raise UserError(f"Every term of step {step + 1} has the weight 0: {', '.join(terms)}. Raise one.")
+                loss = torch.stack(weighted).sum()
                 self.manual_backward(loss / len(parts))
             sums = {name: sums.get(name, 0) + term.detach() for name, term in (terms | {"loss": loss}).items()}
         values = dict(zip(sums, (torch.stack(list(sums.values())) / len(parts)).tolist(), strict=True))

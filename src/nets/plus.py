@@ -31,4 +31,5 @@ def whitening_of(covariance: Tensor, strength: float) -> Tensor:
     """W with W^T S W = I, where S is `strength` x the covariance, scaled to a mean variance of 1, + the rest x I."""
     covariance, identity = covariance.double(), torch.eye(len(covariance)).to(covariance.device, torch.float64)
     shrunk = identity.lerp(covariance / covariance.diagonal().mean().clamp(min=1e-12), strength)
-    return torch.linalg.solve_triangular(torch.linalg.cholesky(shrunk), identity, upper=False).T.float()
+    factor = torch.linalg.cholesky_ex(shrunk).L  # If training has diverged, the next loss or validation says so.
+    return torch.linalg.solve_triangular(factor, identity, upper=False).T.float()

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from rvsl.errors import UserError
 from rvsl.nets.base import average_pool
+from rvsl.nets.weights import fill_backbone
 from rvsl.settings import Trunk
 
 _FAMILIES = {"resnet": "ResNet, such as resnet18.tv_in1k", "vision_transformer": "ViT, such as vit_tiny_patch16_224"}
@@ -105,23 +106,17 @@ def load_timm(trunk: Trunk, family: str, **options: Any) -> Any:
     if trunk.ibn and (trunk.weights in ("imagenet", "pretrained") or family != "resnet"):
         raise UserError("trunk.ibn=true needs a ResNet and IBN-a weights, which timm lacks. Pass trunk.weights=FILE.")
     try:
-        model = timm.create_model(
-            name,
-            pretrained=trunk.weights != "random" and not trunk.ibn,
-            pretrained_cfg_overlay={"file": str(file), "custom_load": False} if file else None,
-            num_classes=0,
-            **options,
-        )
-        if trunk.ibn:
-            _make_ibn(model, file)
-    except Exception as error:  # The hub, the unpickler and timm each raise types of their own.
+        model = timm.create_model(name, pretrained=trunk.weights != "random" and not file, num_classes=0, **options)
+    except Exception as error:  # The hub and timm each raise types of their own.
         cause = " ".join(str(error).split())[:200]
-        if file:
-            raise UserError(f"trunk.weights: {file} is not a state dict of {name} ({cause}).") from error
         raise UserError(
             f"Could not get the pretrained weights of {name} ({cause}). Check the name and the connection, or fetch "
             f"model.safetensors from https://huggingface.co/timm/{name} elsewhere and pass trunk.weights=FILE."
         ) from error
+    if trunk.ibn:
+        _make_ibn(model)
+    if file:
+        fill_backbone(model, file, name)
     return model
 
 
@@ -129,9 +124,6 @@ def _belongs(name: str, family: str) -> bool:
     return timm.models.split_model_name_tag(name)[0] in timm.list_models(module=family)
 
 
-def _make_ibn(resnet: Any, file: Path | None) -> None:
+def _make_ibn(resnet: Any) -> None:
     for block in (*resnet.layer1, *resnet.layer2, *resnet.layer3):
         block.bn1 = IBN(block.bn1.num_features)
-    if file:
-        weights = timm.models.load_state_dict(str(file), weights_only=True)
-        resnet.load_state_dict({name: value for name, value in weights.items() if not name.startswith("fc.")})

@@ -9,7 +9,7 @@ import pandas as pd
 from rvsl.files import atomic_write
 from rvsl.reporting.figures import dot_plot
 from rvsl.reporting.pages import write_page
-from rvsl.reporting.tables import DOMAINS, LEGEND, PUBLISHED_LEGEND, REFERENCE, Table, make_tables
+from rvsl.reporting.tables import DOMAINS, LEGEND, PUBLISHED_LEGEND, Table, make_tables
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -73,8 +73,10 @@ def _plots(scores: pd.DataFrame) -> list[str]:
     plots = []
     for domain, title in DOMAINS.items():
         rows = scores[(scores.domain == domain) & (scores.metric == "mAP")]
-        reference = rows[rows.method == REFERENCE].set_index("method")["mean"].to_dict()
+        reference = rows[rows.study == ""].set_index("method")["mean"]
         for name, part in (("comparison", rows[rows.study == ""]), ("ablations", rows[rows.study != ""])):
             if len(part):
-                plots.append(dot_plot(part, f"{title}: {name}", reference))
+                plots.append(
+                    dot_plot(part, f"{title}: {name}", reference[reference.index.isin(part.reference)].to_dict())
+                )
     return plots

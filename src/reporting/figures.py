@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -53,6 +54,18 @@ def dot_plot(scores: pd.DataFrame, title: str, references: Mapping[str, float]) 
         axes.axvline(value, color="grey", linestyle="--", linewidth=1, label=name)
     axes.set_yticks(range(len(methods)), [textwrap.fill(name, 28) for name in methods], fontsize=8, parse_math=False)
     axes.set(title=title, xlabel="mAP")
+    return _plot_uri(figure)
+
+
+def look_alike_plot(distances: np.ndarray, weights: np.ndarray, best: pd.DataFrame) -> str:
+    """How near the gallery's passes come to each other, above each query's `best` distance and its verdict."""
+    figure = Figure(figsize=(5.2, 2.6), layout="constrained")
+    axes = figure.subplots()
+    axes.hist(distances, 30, weights=weights, color="#aab3bd", label="nearest other pass")
+    for same, label, colour in ((False, "query, no sure match", "black"), (True, "query, same vehicle", "#12894a")):
+        if len(own := best.distance[best.same_vehicle == same]):
+            axes.plot(own, np.zeros(len(own)), "|", markersize=18, color=colour, label=label, clip_on=False)
+    axes.set(title="Look-alikes in this gallery", xlabel="distance", ylabel="passes")
     return _plot_uri(figure)
 
 

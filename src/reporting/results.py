@@ -18,6 +18,7 @@ _IDENTITY = ["group", "data", "study", "method", "setting", "steps", "recipe"]
 def collect(folder: Path) -> pd.DataFrame:
     """One row per recipe, domain and metric, with `mean`, `std` (NaN for a single seed) and `seeds`.
 
+    `reference` names the row that it is compared with, if there is one.
     Rows of one `group` share their data, test haze, protocol and scale. No others may be compared.
     """
     if not folder.is_dir():
@@ -39,7 +40,7 @@ def collect(folder: Path) -> pd.DataFrame:
     summary = scores.groupby([*_IDENTITY, "domain", "metric"], sort=False).value.agg(
         mean="mean", std="std", seeds="size"
     )
-    return _tell_recipes_apart(summary.reset_index())
+    return _name_references(_tell_recipes_apart(summary.reset_index()))
 
 
 def _rows(config: dict[str, Any], metrics: dict[str, Any]) -> list[dict[str, Any]]:
@@ -80,4 +81,24 @@ def _tell_recipes_apart(summary: pd.DataFrame) -> pd.DataFrame:
                 text: ", ".join(f"{key}={recipe.get(key)}" for key in differing) for text, recipe in recipes.items()
             }
             summary.loc[rows.index, "method"] = rows.method + " [" + rows.recipe.map(labels) + "]"
+    return summary
+
+
+def _name_references(summary: pd.DataFrame) -> pd.DataFrame:
+    """Compare each row with the nearest recipe, whatever its name: of its study's method, or else of RVSL."""
+    summary = summary.assign(reference="")
+    for _, rows in summary.groupby("group"):
+        recipes = {text: json.loads(text) for text in rows.recipe.unique()}
+        whole = rows[rows.study == ""].drop_duplicates("recipe").set_index("recipe").method
+        for (study, text), own in rows.groupby(["study", "recipe"]):
+            # The study of RVSL+ holds baselines too.
+            kinds = [recipes[each]["method.kind"] for each in rows.recipe[rows.study == study]] if study else ["rvsl"]
+            kind = "plus" if study.startswith("RVSL+") else max(kinds, key=kinds.count)
+            recipe, labels = recipes[text], bool(study and recipes[text].get("method.real_labels"))
+            gaps = {
+                name: sum(other.get(key) != recipe.get(key) for key in other.keys() | recipe.keys())
+                for name, other in zip(whole, map(recipes.get, whole.index), strict=True)
+                if other and other["method.kind"] == kind and (labels or not other.get("method.real_labels"))
+            }
+            summary.loc[own.index, "reference"] = min(gaps, key=gaps.__getitem__, default="")
     return summary.drop(columns="recipe")

@@ -27,7 +27,7 @@ class Table(NamedTuple):
 
 
 def make_tables(scores: pd.DataFrame) -> list[Table]:
-    scores = scores.assign(cell=_cells(scores, REFERENCE))
+    scores = scores.assign(cell=_cells(scores))
     retrieval = scores[scores.metric.isin(["mAP", "rank1"])]
     compared = retrieval[retrieval.study == ""]
     tables = []
@@ -50,9 +50,8 @@ def make_tables(scores: pd.DataFrame) -> list[Table]:
             cells[f"{DOMAINS[domain]} mAP, published"] = own.fillna(strongest)
         tables.insert(0, Table("Every method on all of the images", _finished(cells)))
     for study, rows in retrieval[retrieval.study != ""].groupby("study"):
-        reference = OURS if study.startswith(OURS) else REFERENCE
-        rows = pd.concat([compared[compared.method == reference], rows])
-        rows = rows.assign(cell=pd.Series(_cells(scores, reference), scores.index))
+        references = compared[compared.method.isin(rows.reference) & compared.setting.isin(["", *rows.setting])]
+        rows = pd.concat([references.assign(cell=references.cell.str.removesuffix(" ≈")), rows])
         tables.append(Table(f"Ablation: {study}", _finished(_by_domain(rows))))
     dehazing = scores[scores.metric.str.endswith(("psnr", "ssim"))]
     if len(dehazing):
@@ -67,13 +66,16 @@ def make_tables(scores: pd.DataFrame) -> list[Table]:
     return tables
 
 
-def _cells(scores: pd.DataFrame, method: str) -> list[str]:
+def _cells(scores: pd.DataFrame) -> list[str]:
     maps = scores[scores.metric == "mAP"]
     pooled = (maps["std"] ** 2).groupby(maps.domain).mean() ** 0.5
     spread = scores["std"].fillna(scores.domain.map(pooled))
-    reference = scores.assign(spread=spread).loc[maps.index[maps.method == method]].set_index("domain")
-    gap = (scores["mean"] - scores.domain.map(reference["mean"])).abs()
-    close = (scores.metric == "mAP") & (scores.method != method) & (gap < spread + scores.domain.map(reference.spread))
+    whole = scores.assign(spread=spread).loc[maps.index[maps.study == ""]].drop_duplicates(["method", "domain"])
+    reference = whole.set_index(["method", "domain"]).reindex(pd.MultiIndex.from_frame(scores[["reference", "domain"]]))
+    gap = (scores["mean"] - reference["mean"].to_numpy()).abs()
+    close = (
+        (scores.metric == "mAP") & (scores.method != scores.reference) & (gap < spread + reference.spread.to_numpy())
+    )
     cells = []
     for row, is_close in zip(scores.itertuples(), close, strict=True):
         factor = 1 if row.metric.endswith("psnr") else 100

@@ -1,6 +1,8 @@
 """Nearest-neighbour search over stored vectors, with FAISS."""
 
 import math
+import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +14,10 @@ from rvsl.retrieval.ranking import Distances, chunks
 
 APPROXIMATE_FROM = 10_000  # With fewer vectors, exact search is fast enough and a quantiser has little to learn from.
 _LINKS, _HOPS = 10, 2
+
+if sys.platform == "darwin":  # There FAISS and torch each bring an OpenMP runtime, and two thread pools crash.
+    os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
+    faiss.omp_set_num_threads(1)
 
 
 class VectorIndex:
@@ -56,6 +62,12 @@ class VectorIndex:
                 queries, np.hstack([rows, self.links[rows].reshape(len(rows), -1)]), kept
             )
         return distances[:, :count], rows[:, :count]
+
+    def distances_between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The Euclidean distance of each pair of rows."""
+        vectors, parts = self.vectors(), chunks(len(first), self.exact.d)
+        pairs = (np.linalg.norm(vectors[first[part]] - vectors[second[part]], axis=1) for part in parts)
+        return np.concatenate([np.empty(0), *pairs])
 
     def prepare_approximate(self) -> None:
         """File and link the vectors that are new. The lists are learnt again once the vectors have quadrupled."""

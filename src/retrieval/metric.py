@@ -32,7 +32,7 @@ class RetrievalScores(Metric):
 
     def compute(self) -> dict[str, Tensor]:
         embeddings = dim_zero_cat(self.embeddings)
-        vehicles, cameras, is_query = dim_zero_cat(self.labels).T
+        vehicles, cameras, is_query = dim_zero_cat(self.labels).cpu().T
         query, gallery = is_query == 1, is_query == 0
         vehicles, cameras = (codes.double().masked_fill(codes == UNKNOWN, torch.nan) for codes in (vehicles, cameras))
         sides = (values[side] for values in (embeddings, vehicles, cameras) for side in (query, gallery))

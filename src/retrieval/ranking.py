@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 CHUNK_PAIRS = 2**24  # query-gallery distances held at once; each costs 4 bytes, and 16 on a GPU
@@ -55,11 +56,14 @@ def plain_distances(query: Tensor, gallery: Tensor, pairwise: Distances | None) 
     return lambda rows: squared(rows).sqrt_()
 
 
-def match_ranks(query: Labelled, gallery: Labelled, measure: RowDistances) -> Iterator[Tensor]:
+def match_ranks(
+    query: Labelled, gallery: Labelled, measure: RowDistances, may_overlap: bool = False
+) -> Iterator[Tensor]:
     """Yield, for each chunk of queries, the 1-based ranks of their matches: (queries, M), ascending, padded with inf.
 
     A gallery image with the query's vehicle and camera is dropped. A wrong image that ties with a match ranks
-    before it, so the gallery's order never changes a score.
+    before it, so the gallery's order never changes a score. If the two sides `may_overlap`, a query's own row is
+    dropped too, where no cameras tell it apart.
     """
     by_vehicle = gallery.vehicles.argsort()
     sorted_vehicles = gallery.vehicles[by_vehicle]
@@ -71,11 +75,21 @@ def match_ranks(query: Labelled, gallery: Labelled, measure: RowDistances) -> It
         same_vehicle = slots < counts[:, None]
         columns = by_vehicle[(first[:, None] + slots).clamp(max=len(by_vehicle) - 1)]
         same_camera = (gallery.cameras[columns] == chunk.cameras[:, None]) & (chunk.cameras[:, None] != UNKNOWN)
-        matches = distances.gather(1, columns).masked_fill(~same_vehicle | same_camera, torch.inf).sort(dim=1).values
+        matches, order = distances.gather(1, columns).masked_fill(~same_vehicle | same_camera, torch.inf).sort(dim=1)
 
         distances[same_vehicle.nonzero()[:, 0], columns[same_vehicle]] = torch.inf
         ranks = _count_up_to(distances, matches) + slots + 1
-        yield ranks.double().masked_fill(matches.isinf(), torch.inf)
+        ranks = ranks.double().masked_fill(matches.isinf(), torch.inf)
+        if may_overlap:
+            own = (ranks[:, 0] == 1) & _is_itself(chunk, gallery.take(columns.gather(1, order[:, :1])[:, 0]))
+            ranks[own] = F.pad(ranks[own, 1:] - 1, (0, 1), value=torch.inf)
+        yield ranks
+
+
+def _is_itself(query: Labelled, nearest: Labelled) -> Tensor:
+    """One image's vectors differ by rounding at most."""
+    gap, length = (query.embeddings - nearest.embeddings).norm(dim=1), query.embeddings.norm(dim=1)
+    return (gap <= 1e-5 * length) & ((query.cameras == UNKNOWN) | (nearest.cameras == UNKNOWN))
 
 
 def _count_up_to(values: Tensor, limits: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rvsl.errors import UserError
+from rvsl.labels import label_text, rounded_labels
 from rvsl.retrieval.ranking import UNKNOWN, Distances, Labelled, match_ranks, plain_distances, squared_distances
 from rvsl.retrieval.reranking import reranked_distances
 from rvsl.settings import AveragePrecision
@@ -54,7 +55,8 @@ def score(
 
     Args:
         query, gallery: embeddings, (Q, D) and (G, D), as tensors or arrays.
-        query_ids, gallery_ids: each row's vehicle, as numbers or text. None, NaN and "" match nothing.
+        query_ids, gallery_ids: each row's vehicle, as numbers or text: 7, 7.0 and "7" are one, and "007" another.
+            Missing values and "" match nothing. A row that is on both sides does not match itself.
         query_cameras, gallery_cameras: if given, gallery images with the query's vehicle and camera are dropped.
         average_precision: "step" averages the precision at each match; "trapezoid" (VeRi-776) first averages
             each with the precision one rank earlier.
@@ -79,13 +81,18 @@ def score(
     cameras = _shared_codes("cameras", query_cameras, gallery_cameras, sizes).to(gallery.device).split(sizes)
     query_side = Labelled(query.to(gallery), vehicles[0], cameras[0])
     return score_queries(
-        query_side, Labelled(gallery, vehicles[1], cameras[1]), average_precision, distances, rerank
+        query_side, Labelled(gallery, vehicles[1], cameras[1]), average_precision, distances, rerank, may_overlap=True
     ).summary()
 
 
 @torch.no_grad()
 def score_queries(
-    query: Labelled, gallery: Labelled, average_precision: AveragePrecision, distances: Distances | None, rerank: bool
+    query: Labelled,
+    gallery: Labelled,
+    average_precision: AveragePrecision,
+    distances: Distances | None,
+    rerank: bool,
+    may_overlap: bool = False,
 ) -> QueryResults:
     if average_precision not in get_args(AveragePrecision):
         raise UserError(f"average_precision is {average_precision!r}; choose 'step' or 'trapezoid'.")
@@ -104,7 +111,7 @@ def score_queries(
     else:
         measure = squared_distances(query.embeddings, gallery.embeddings, ranking_only=True)
     chunks, matched = [], []
-    for ranks in match_ranks(query, gallery, measure):
+    for ranks in match_ranks(query, gallery, measure, may_overlap):
         matched.append(ranks[:, 0].isfinite())
         ranks = ranks[matched[-1]]
         matches = ranks.isfinite().sum(dim=1)
@@ -118,7 +125,7 @@ def score_queries(
     if not len(first_ranks):
         raise UserError(
             "No query has a match in the gallery. Check that both sides use the same ids, and leave the cameras out "
-            "if each vehicle was seen by only one."
+            "if each vehicle was seen by only one. A query's own embedding is no match."
         )
     return QueryResults(
         precisions, first_ranks, penalties, query.vehicles[torch.cat(matched)].cpu(), len(query.vehicles)
@@ -148,12 +155,23 @@ def _shared_codes(kind: str, query: Any, gallery: Any, sizes: list[int]) -> Tens
         values = side.tolist() if hasattr(side, "tolist") else [x.item() if torch.is_tensor(x) else x for x in side]
         if np.shape(values) != (size,):
             raise UserError(f"{name}_{kind} has shape {np.shape(values)}; give one for each of the {size} embeddings.")
+        if (
+            str(getattr(side, "dtype", "")).lower().endswith("float32")
+            and np.nanmax(np.abs(pd.to_numeric(values))) >= 2**24
+        ):
+            raise UserError(f"{name}_{kind} are float32, which rounds numbers this large. Give integers or text.")
         labels += values
-    return label_codes(labels)
+    codes, distinct = pd.factorize(np.array(labels, dtype=object))
+    texts = list(map(label_text, distinct))
+    if rounded := rounded_labels(texts):
+        raise UserError(f"The {kind} hold rounded numbers, such as {rounded[0]}. Give them as integers or text.")
+    return torch.cat([label_codes(texts), torch.tensor([UNKNOWN])])[codes]
 
 
 def _embeddings(values: Any, name: str) -> Tensor:
     tensor = values if torch.is_tensor(values) else torch.from_numpy(np.require(values, requirements=["C", "W"]))
     if tensor.ndim != 2 or 0 in tensor.shape:
         raise UserError(f"{name} has shape {tuple(tensor.shape)}; give one embedding per row, (N, D).")
+    if tensor.is_mps:  # It has no float64, which ranks are counted in.
+        tensor = tensor.cpu()
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import torch
+from scipy.special import betaincinv
 from torch import Tensor
 
 from rvsl.retrieval.ranking import UNKNOWN, Distances, Labelled, chunks, plain_distances
@@ -27,7 +28,21 @@ def match_rates(query: Labelled, gallery: Labelled, pairwise: Distances | None, 
             [[(accepted & kind).count_nonzero(), kind.count_nonzero()] for kind in (different, same)]
         )
     false, true = (counts[:, 0].double() / counts[:, 1].clamp(min=1)).tolist()
-    return {"false_match_rate": false, "true_match_rate": true}
+    low, high = rate_interval(query, gallery, false)
+    return {"false_match_rate": false, "false_match_low": low, "false_match_high": high, "true_match_rate": true}
+
+
+def rate_interval(query: Labelled, gallery: Labelled, rate: float) -> tuple[float, float]:
+    """A 95 % Clopper-Pearson interval for a false-match rate that was measured on these images.
+
+    All images of the same two vehicles pass or fail together, so each two vehicles count as one trial.
+    """
+    asking, answering = (set(side.vehicles.tolist()) - {UNKNOWN} for side in (query, gallery))
+    others, both = len(answering) + int((gallery.vehicles == UNKNOWN).sum()), len(asking & answering)
+    trials = max(1, len(asking) * others - both * (both + 1) // 2)
+    passed, failed = rate * trials, (1 - rate) * trials
+    low = float(betaincinv(passed, failed + 1, 0.025)) if passed else 0.0
+    return low, float(betaincinv(passed + 1, failed, 0.975)) if failed else 1.0
 
 
 def _pairs(query: Labelled, gallery: Labelled, pairwise: Distances | None) -> Iterator[tuple[Tensor, Tensor, Tensor]]:

@@ -16,7 +16,7 @@ from rvsl.run_files import checkpoint_file
 from rvsl.settings import Train
 
 # What the dehazer takes over from the run. None of it depends on the compared method, so all share one dehazer.
-_SHARED = ("seed", "steps", "validations", "data", "haze", "trainer", "workers", "logger")
+_SHARED = ("seed", "validations", "data", "haze", "trainer", "workers", "logger")
 
 
 def prerequisites(settings: Train) -> tuple[Train, Train]:
@@ -25,6 +25,7 @@ def prerequisites(settings: Train) -> tuple[Train, Train]:
     clear = settings.setting.model_copy(update={"name": "clear", "dehaze": False})
     dehazer = compose("train", Train, "method=mprnet", f"scale={settings.scale_name}")
     shared = {name: getattr(settings, name) for name in _SHARED}
+    shared["steps"] = settings.steps or dehazer.steps
     if settings.scale_name == "quick":
         shared["image_size"] = settings.image_size
     return settings.model_copy(update=beside | {"setting": clear}), dehazer.model_copy(update=beside | shared)

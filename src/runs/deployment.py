@@ -14,7 +14,7 @@ from rvsl.errors import UserError, stop_on
 from rvsl.files import atomic_write
 from rvsl.inference.dehazer import MAX_PIXELS, Dehazer
 from rvsl.inference.embedder import Embedder
-from rvsl.inference.onnx_file import export_onnx
+from rvsl.inference.onnx_file import export_onnx, sealed
 from rvsl.progress import progress_bar
 from rvsl.reporting.contact_sheet import write_contact_sheet
 from rvsl.runs import folder
@@ -38,7 +38,7 @@ def run_export(settings: Export) -> None:
         model, shift = quantise(model, examples)
         verdict = f"In int8, embeddings shift by {shift:.0%} of the distance between two images."
     with atomic_write(file) as stream:
-        stream.write(model)
+        stream.write(sealed(model))
     log.info(f"Wrote {file}. {verdict}")
 
 

@@ -56,7 +56,7 @@ def fit(
     if settings.resume:
         checkpoints.restore()
 
-    callbacks: list[pl.Callback] = [history]
+    callbacks: list[pl.Callback] = [checkpoints.signals, history]
     if execution.enable_progress_bar and data.rounds:
         callbacks.append(Progress(model.header.step, steps))
     if isinstance(settings.method, SupervisedMethod) and isinstance(data, PoolDataModule) and settings.method.mining:

@@ -11,10 +11,11 @@ from typing import Any
 import pandas as pd
 import yaml
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
 from rvsl.data.table import fingerprint
 from rvsl.errors import UserError
-from rvsl.files import atomic_write, unwritable
+from rvsl.files import atomic_write, remove_partial_files, unwritable
 from rvsl.run_files import FORMAT_VERSION, read_run_file, recipe_of
 from rvsl.settings import Settings, Train
 
@@ -61,20 +62,23 @@ def lock(folder: Path) -> AbstractContextManager:
     """Keep other processes out of the folder. The system lifts the lock when this one ends, however it ends."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        held = FileLock(folder / ".lock").acquire(blocking=False)
+        held = FileLock(folder / ".rvsl-lock").acquire(blocking=False)
     except Timeout as error:
         raise UserError(f"Another run is using {folder}. Wait for it, or choose another output_dir.") from error
     except OSError as error:
         raise unwritable(folder, error) from error
-    for leftover in (*folder.glob(".*.partial"), *folder.glob("checkpoints/.*.partial")):
-        leftover.unlink()
+    for own in (folder, folder / "checkpoints"):
+        remove_partial_files(own)
     return held
 
 
 def holds(folder: Path, settings: Settings) -> bool:
     """Whether the folder was claimed with these very settings."""
     config = folder / "config.yaml"
-    return config.is_file() and read_run_file(config) == settings.model_dump(mode="json")
+    try:  # A key that is newer than the folder takes its default.
+        return config.is_file() and settings.model_validate(read_run_file(config)) == settings
+    except ValidationError:
+        return False
 
 
 def claim(folder: Path, settings: Settings) -> None:

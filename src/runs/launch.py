@@ -21,6 +21,7 @@ from lightning_fabric.plugins.environments import (
 )
 from torch.multiprocessing.spawn import _prctl_pr_set_pdeathsig
 
+from rvsl.distributed import join
 from rvsl.errors import STOP_SIGNALS, Echo, Stopped, UserError
 from rvsl.hardware import pick_device
 from rvsl.parallel import usable_cores
@@ -28,7 +29,7 @@ from rvsl.progress import log_to_terminal
 from rvsl.settings import Execution
 
 _GRACE_SECONDS = 5  # for the other ranks to notice that one has gone
-_LOST_RANK = ("Connection closed", "Connection reset", "Broken pipe", "Timed out", "NCCL")
+_LOST_RANK = ("Connection closed", "Connection reset", "Broken pipe", "Timed out", "remote process exited")
 
 
 def cluster() -> ClusterEnvironment:
@@ -69,17 +70,15 @@ def _run_rank(job: Callable[[], None], execution: Execution, rendezvous: str) ->
     if environment.global_rank():
         logging.getLogger("rvsl").setLevel(logging.ERROR)
     if not dist.is_initialized():  # Under torchrun, the jobs of a sweep share one group.
-        backend = "nccl" if on_gpu else "gloo"
-        dist.init_process_group(
-            backend, rendezvous, world_size=environment.world_size(), rank=environment.global_rank()
-        )
+        join("nccl" if on_gpu else "gloo", rendezvous, environment.world_size(), environment.global_rank())
     try:
         job()
     except RuntimeError as error:
         if not any(sign in str(error) for sign in _LOST_RANK):
             raise
         raise Echo(
-            f"Rank {environment.global_rank()} lost another rank. See that one's error, then resume the run."
+            f"Rank {environment.global_rank()} lost contact with another. If that one shows no error of its own, "
+            f"the cause is: {error}"
         ) from error
 
 
@@ -119,10 +118,12 @@ def _spawn(job: Callable[[], None], execution: Execution) -> None:
                 signal.signal(number, handler)
     while not errors.empty():
         reported.append(errors.get())
-    if reported:
-        raise reported[0]
+    if causes := [error for error in reported if not isinstance(error, Echo)]:
+        raise causes[0]
     if received and any(codes):
         raise Stopped(received[0], "Stopped.")
+    if reported and set(codes) <= {0, 2, None}:  # No rank failed by itself, so the first to complain holds the cause.
+        raise UserError(f"{reported[0]}\nThe last checkpoint is intact: continue with resume=FOLDER.")
     if any(codes):
         number = min(range(len(codes)), key=lambda index: (not codes[index], codes[index] == 2, index))
         code = codes[number] or 0
@@ -131,21 +132,21 @@ def _spawn(job: Callable[[], None], execution: Execution) -> None:
 
 
 def _child(number: int, job: Callable[[], None], execution: Execution, rendezvous: str, errors: SimpleQueue) -> None:
-    _prctl_pr_set_pdeathsig(signal.SIGKILL)  # No rank outlives the command.
     ranks = str(execution.devices)
     os.environ.update(
         RANK=str(number), LOCAL_RANK=str(number), GROUP_RANK="0", WORLD_SIZE=ranks, LOCAL_WORLD_SIZE=ranks
     )
     os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
     if sys.platform == "linux":
+        _prctl_pr_set_pdeathsig(signal.SIGKILL)  # No rank outlives the command.
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     torch.set_num_threads(max(1, usable_cores() // execution.devices))
-    log_to_terminal()
+    log_to_terminal(execution.enable_progress_bar)
     try:
         _run_rank(job, execution, rendezvous)
-    except (Echo, KeyboardInterrupt):
+    except KeyboardInterrupt:
         sys.exit(2)
     except (UserError, OSError, Stopped) as error:
         errors.put(error)
-        sys.exit(1)
+        sys.exit(2 if isinstance(error, Echo) else 1)
     dist.destroy_process_group()

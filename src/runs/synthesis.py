@@ -1,8 +1,13 @@
 """Writing hazy twins to disk."""
 
+import json
 import logging
 import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +17,13 @@ from PIL import Image
 
 from rvsl.data.checks import file_problems
 from rvsl.data.images import load_depth, load_rgb, save_image
-from rvsl.data.manifest import read_manifest, write_manifest
+from rvsl.data.manifest import read_rows, write_manifest
 from rvsl.data.readers.folder import read_folder
 from rvsl.data.readers.listing import list_images
 from rvsl.data.samplers import seeded
 from rvsl.data.table import make_table
 from rvsl.errors import UserError, some_of, stop_on
+from rvsl.files import digest
 from rvsl.haze.scattering import add_haze, depth_ramp, draw_haze
 from rvsl.parallel import parallel_map
 from rvsl.reporting.contact_sheet import write_contact_sheet
@@ -25,6 +31,8 @@ from rvsl.runs import folder
 from rvsl.settings import Haze, Synthesize
 
 log = logging.getLogger(__name__)
+
+_RECORD = ".rvsl-sources"  # JSON lines: a file that we wrote, and a digest of what it was made from
 
 
 def run_synthesis(settings: Synthesize) -> None:
@@ -54,20 +62,57 @@ def run_synthesis(settings: Synthesize) -> None:
 
 def _write_all(rows: pd.DataFrame, table: pd.DataFrame, settings: Synthesize) -> None:
     output = settings.output_dir
-    jobs = [row for row in rows.itertuples() if not _is_current(row.hazy_path, row.path, row.depth_path)]
-    list(parallel_map(partial(_write_twin, settings.haze), jobs, "Rendering"))
+    record = _read_record(output / _RECORD)
+    with (output / _RECORD).open("a", buffering=1) as journal:
+
+        def note(name: str, source: str) -> None:
+            journal.write(f"\n{json.dumps([name, source])}")
+
+        rendered = 0
+        for twin in parallel_map(partial(_update_twin, settings.haze, record), list(rows.itertuples()), "Rendering"):
+            if twin:
+                note(*twin)
+                rendered += 1
+        manifest = _write_manifest(rows, table, output, record, note)
 
     pairs = [(row.path, row.hazy_path, f"beta {row.beta:.1f}, A {row.airlight:.2f}") for row in rows.itertuples()]
     write_contact_sheet(pairs, output / "contact_sheet.jpg")
-    table = table.assign(beta=float("nan"), airlight=float("nan"))
+    log.info(
+        f"Wrote {rendered:,} twins to {output / 'hazy'}; {len(rows) - rendered:,} were there already.\n"
+        f"Contact sheet: {output / 'contact_sheet.jpg'}\nManifest: {manifest}"
+    )
+
+
+def _write_manifest(
+    rows: pd.DataFrame, table: pd.DataFrame, output: Path, record: dict[str, str], note: Callable[[str, str], None]
+) -> Path:
+    """Write the first of manifest.csv, manifest-2.csv, ... that holds nobody's edits, unless one has these rows."""
+    table = table.assign(**{name: pd.to_numeric(table.get(name), "coerce") for name in ("beta", "airlight")})
+    table = table.astype({"beta": float, "airlight": float})
     rendered = table[table.domain == "synthetic"].path
     for column in ("hazy_path", "depth_path", "beta", "airlight"):
         table.update(rendered.map(rows.set_index("path")[column]).rename(column))
-    write_manifest(table, output / "manifest.csv")
-    log.info(
-        f"Wrote {len(jobs):,} twins to {output / 'hazy'}; {len(rows) - len(jobs):,} were there already.\n"
-        f"Contact sheet: {output / 'contact_sheet.jpg'}\nManifest: {output / 'manifest.csv'}"
-    )
+    with tempfile.TemporaryDirectory() as scratch:
+        write_manifest(table, Path(scratch, "new.csv"))
+        new = digest(Path(scratch, "new.csv"))
+    for file in (output / ("manifest.csv" if number == 1 else f"manifest-{number}.csv") for number in count(1)):
+        if not file.exists() or digest(file) in (new, record.get(file.name)):
+            write_manifest(table, file)
+            note(file.name, new)
+            break
+        log.warning(f"{file} has been edited, and stays as it is.")
+        if record.get(file.name) == new:
+            break
+    return file
+
+
+def _read_record(file: Path) -> dict[str, str]:
+    record = {}
+    for line in file.read_text().splitlines() if file.exists() else []:
+        with suppress(ValueError):  # A kill may have cut it short.
+            name, source = json.loads(line)
+            record[name] = source
+    return record
 
 
 def _read_source(settings: Synthesize) -> pd.DataFrame:
@@ -75,7 +120,10 @@ def _read_source(settings: Synthesize) -> pd.DataFrame:
     if not source.exists():
         raise UserError(f"source={source} does not exist. Give a folder of clear images, or a manifest.")
     folder.require_outside(settings.output_dir, source)
-    table = make_table(read_folder(source, settings.labels, "labels")) if source.is_dir() else read_manifest(source)
+    if source.is_dir():
+        table = make_table(read_folder(source, settings.labels, "labels"))
+    else:  # Its other columns are carried over.
+        table = read_rows(source, settings.columns.named(), "columns").reset_index(drop=True)
     return table.assign(domain=table.domain.replace("", "synthetic"))
 
 
@@ -87,10 +135,13 @@ def _find_depth_maps(names: list[str], depth: Path) -> list[str]:
     return [maps[name.rpartition(".")[0]] for name in names]
 
 
-def _is_current(twin: str, *sources: str) -> bool:
-    if not Path(twin).exists():
-        return False
-    return all(Path(source).stat().st_mtime_ns <= Path(twin).stat().st_mtime_ns for source in sources if source)
+def _update_twin(haze: Haze, record: dict[str, str], row: Any) -> tuple[str, str] | None:
+    """Render a twin unless it was made from these very bytes. Returns what to record."""
+    source = " ".join(digest(path)[:16] for path in (row.path, row.depth_path) if path)
+    if record.get(row.hazy_path) == source and Path(row.hazy_path).exists():
+        return None
+    _write_twin(haze, row)
+    return row.hazy_path, source
 
 
 def _write_twin(haze: Haze, row: Any) -> None:

@@ -11,14 +11,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from rvsl.checkpoint import read_checkpoint
-from rvsl.data.checks import file_problems, leak_problems, match_problems
+from rvsl.checkpoint import Header, read_checkpoint
+from rvsl.data.checks import file_problems, match_problems
 from rvsl.data.datasets import ImageRows
 from rvsl.data.images import to_pil
+from rvsl.data.leaks import self_match_problems
 from rvsl.data.manifest import write_manifest
 from rvsl.data.samplers import evenly_spaced
-from rvsl.data.sources import read_table
-from rvsl.data.table import evaluation_rows, fingerprint, parts, summary
+from rvsl.data.sources import is_users_own, read_table
+from rvsl.data.table import COLUMNS, evaluation_rows, fingerprint, parts, summary
 from rvsl.distributed import on_first_rank
 from rvsl.errors import UserError, some_of, stop_on
 from rvsl.inference.dehazer import Dehazer
@@ -31,6 +32,8 @@ from rvsl.inference.evaluation import (
     score_retrieval,
 )
 from rvsl.inference.model import Model
+from rvsl.inference.seen import seen_in_training
+from rvsl.progress import warnings_so_far
 from rvsl.reporting.run_report import Shown, score_tables, write_report
 from rvsl.retrieval import reranking
 from rvsl.retrieval.ranking import UNKNOWN, plain_distances
@@ -56,13 +59,12 @@ def _evaluate(settings: Evaluate) -> None:
         table = read_table(settings.data)
         rows = table[parts(table) == "test"]
         log.info(f"data={settings.data.name}\n{summary(rows).to_string(index=False)}")
-        stop_on(
-            file_problems(rows) + leak_problems(table, ()) + match_problems(rows, "test", settings.data.protocol),
-            "The data",
-        )
+        protocol = settings.data.protocol
+        problems = file_problems(rows) + match_problems(rows, "test", protocol)
+        stop_on(problems + self_match_problems(rows, "test", protocol, is_users_own(settings.data)), "The data")
         stack.enter_context(folder.lock(settings.output_dir))
         folder.claim(settings.output_dir, settings)
-        write_manifest(rows, settings.output_dir / "manifest.csv")
+        write_manifest(rows[COLUMNS], settings.output_dir / "manifest.csv")
         return table
 
     on_first_rank(partial(folder.require_unused, settings.output_dir))
@@ -112,13 +114,11 @@ def score_and_report(
 
     def write() -> None:
         notes = [DEMO_NOTE] if data.name == "demo" else []
-        if seen := sorted(set(table.vehicle_id[parts(table) == "test"]) & set(header.vehicles) - {""}):
-            notes.append(
-                f"The checkpoint trained on vehicles with the ids of {len(seen):,} test vehicles ({some_of(seen)}). "
-                "If they are the same vehicles, these scores are too high."
-            )
+        notes += warnings_so_far()
+        test = table[parts(table) == "test"]
+        seen, doubts = _seen_before(header, test)
         if rerank:
-            notes.append("The scores are re-ranked. The threshold and the pictures use plain distances.")
+            doubts.append("The scores are re-ranked. The threshold and the pictures use plain distances.")
         metrics = {
             "method": header.method,
             "setting": header.setting,
@@ -126,6 +126,8 @@ def score_and_report(
             **about,
             "data": {"name": data.name, "fingerprint": fingerprint(table)},
             "test": scores,
+            "seen_in_training": seen,
+            "warnings": doubts,
             "across_weathers": across_weathers,
             "mAP_interval": {domain: result.interval() for domain, result in results.items()},
             "threshold": threshold
@@ -140,14 +142,47 @@ def score_and_report(
         cmc = {domain: result.cmc() for domain, result in results.items()}
         strips = {domain: _rank_strips(result, haze) for domain, result in results.items()}
         report = settings.output_dir / "report.html"
-        write_report(report, f"{header.title} on data={data.name}", notes, metrics, cmc, strips, history, panels)
+        write_report(
+            report, f"{header.title} on data={data.name}", notes + doubts, metrics, cmc, strips, history, panels
+        )
         if logger:
             tracking.log_results(logger, metrics, panels or {}, strips)
         folder.finish(settings.output_dir, metrics)
         shown = "\n\n".join(part.to_string(float_format="%.4f") for part in score_tables(metrics))
-        log.info("\n".join(["", f"Test scores of {header.title}", shown, *notes, "", f"Report: {report}"]))
+        log.info(
+            "\n".join(
+                [
+                    "",
+                    f"Test scores of {header.title}",
+                    shown,
+                    *doubts,
+                    *notes[: data.name == "demo"],
+                    "",
+                    f"Report: {report}",
+                ]
+            )
+        )
 
     on_first_rank(write)
+
+
+def _seen_before(header: Header, test: pd.DataFrame) -> tuple[dict[str, int | None], list[str]]:
+    """How many test images and test vehicles' ids the model has trained on, and what to say about it."""
+    images, ids = seen_in_training(header, test.path), sorted(set(test.vehicle_id) & set(header.vehicles) - {""})
+    doubts = []
+    if images:
+        doubts.append(
+            f"The model trained on {len(images):,} of the {test.path.nunique():,} test images ({some_of(images, 2)}), "
+            "so these scores are too high."
+        )
+    elif ids:
+        doubts.append(
+            f"The checkpoint trained on vehicles with the ids of {len(ids):,} test vehicles ({some_of(ids)}). "
+            "If they are the same vehicles, these scores are too high."
+        )
+    if images is None:
+        doubts.append("The checkpoint does not record its training images, so they may be among these test images.")
+    return {"images": None if images is None else len(images), "vehicle_ids": len(ids)}, doubts
 
 
 def _rank_strips(result: Retrieval, haze: Haze, queries: int = 6, ranks: int = 10) -> list[list[Shown]]:

@@ -11,8 +11,9 @@ import pandas as pd
 from torch import Tensor
 
 from rvsl.checkpoint import read_checkpoint
-from rvsl.data.manifest import read_manifest, write_manifest
+from rvsl.data.manifest import write_manifest
 from rvsl.data.streams import StreamsDataModule
+from rvsl.data.table import COLUMNS
 from rvsl.distributed import on_first_rank, rank
 from rvsl.errors import UserError
 from rvsl.methods.base import Method
@@ -21,7 +22,7 @@ from rvsl.run_files import checkpoint_file, read_run_file
 from rvsl.runs import dehazing, folder, tracking
 from rvsl.runs.fitting import fit
 from rvsl.runs.launch import launch
-from rvsl.runs.preparation import build, checked_table, split_table
+from rvsl.runs.preparation import build, checked_table, saved_table, split_table
 from rvsl.runs.testing import load_model, score_and_report
 from rvsl.settings import Train
 
@@ -66,7 +67,7 @@ def _locate(settings: Train) -> tuple[Train, pd.DataFrame | None, str]:
         folder.require_unused(settings.output_dir)
     if settings.resume and (settings.output_dir / "metrics.json").exists():
         return settings, None, ""
-    table = read_manifest(saved) if settings.resume and saved.exists() else split_table(settings)
+    table = saved_table(settings, saved) if settings.resume and saved.exists() else split_table(settings)
     key = folder.run_key(settings, table)
     if settings.sweep and not settings.resume:
         output = settings.output_dir / folder.run_name(settings, key)
@@ -82,7 +83,8 @@ def _open(settings: Train, table: pd.DataFrame, stack: ExitStack) -> None:
     stack.enter_context(folder.lock(settings.output_dir))
     if not settings.resume:
         folder.claim(settings.output_dir, settings)
-    write_manifest(table, settings.output_dir / "manifest.csv")
+    if not (saved := settings.output_dir / "manifest.csv").exists():
+        write_manifest(table[COLUMNS], saved)
 
 
 def _prerequisite(settings: Train) -> Path:

@@ -2,45 +2,74 @@
 
 import logging
 import os
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 
+from rvsl.data.images import EXTENSIONS, open_image
 from rvsl.errors import UserError, some_of
 
 log = logging.getLogger(__name__)
 
-_EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
-_OTHER_IMAGES = (".heic", ".heif", ".avif", ".gif", ".jxl", ".jp2", ".ppm", ".pgm")
-_LITTER = (".", "__MACOSX", "@eaDir")
+_LITTER = (".", "__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
 
 
 def list_images(folder: Path) -> pd.DataFrame:
     """Every image below a folder, sorted: `path`, and `name` relative to the folder with forward slashes."""
+    rows, left_out = survey(folder)
+    for message in left_out:
+        log.warning(message)
+    return rows
+
+
+def survey(folder: Path) -> tuple[pd.DataFrame, list[str]]:
+    """`list_images`, and messages that account for everything else in the folder."""
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder. Check the path.")
-    found, skipped = [], []
+    found, unreadable = [], []
+    others: Counter[str] = Counter()
 
     def visit(directory: str, prefix: str, ancestors: tuple[str, ...]) -> None:
         real = os.path.realpath(directory)
         if real in ancestors:  # a link back up the tree
             return
-        for entry in list(os.scandir(directory)):
-            if entry.name.startswith(_LITTER):
-                continue
-            if entry.is_dir():
+        try:
+            entries = [entry for entry in os.scandir(directory) if not entry.name.startswith(_LITTER)]
+        except OSError as error:
+            unreadable.append(f"{directory} ({error.strerror})")
+            return
+        for entry in entries:
+            if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
                 visit(entry.path, f"{prefix}{entry.name}/", (*ancestors, real))
-            elif entry.name.lower().endswith(_EXTENSIONS):
+            elif _is_image(entry):
                 found.append((entry.path, prefix + entry.name))
-            elif entry.name.lower().endswith(_OTHER_IMAGES):
-                skipped.append(entry.path)
+            else:
+                others[Path(entry.name).suffix.lower() or "without an extension"] += 1
 
     visit(str(folder), "", ())
-    if skipped:
-        log.warning(f"Leaving out images in other formats; convert them to JPEG or PNG: {some_of(sorted(skipped), 3)}")
+    left_out = [f"Left out folders that cannot be read: {some_of(sorted(unreadable), 3)}"] if unreadable else []
+    if others:
+        kinds = some_of([f"{count:,} {kind}" for kind, count in others.most_common()], 12)
+        left_out.append(
+            f"Left out {others.total():,} files in {folder} that are not images which Pillow reads: {kinds}. Convert "
+            "any photographs or videos among them to JPEG or PNG crops."
+        )
     if not found:
-        raise UserError(f"{folder} holds no JPEG, PNG, WebP, BMP or TIFF images. Check the path.")
-    return pd.DataFrame(sorted(found), columns=["path", "name"], dtype=object)
+        raise UserError(" ".join([f"{folder} holds no JPEG, PNG or other images. Check the path.", *left_out]))
+    return pd.DataFrame(sorted(found), columns=["path", "name"], dtype=object), left_out
+
+
+def _is_image(entry: os.DirEntry) -> bool:
+    if entry.name.lower().endswith(EXTENSIONS):
+        return entry.is_symlink() or entry.is_file()  # A broken link is reported later; a pipe would never end.
+    if "." in entry.name or not os.path.isfile(entry):  # noqa: PTH113
+        return False
+    try:
+        with open_image(entry.path):
+            return True
+    except UserError:
+        return False
 
 
 def find(root: Path, *names: str) -> Path:

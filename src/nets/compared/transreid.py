@@ -1,12 +1,15 @@
 """TransReID (He et al., ICCV 2021): overlapping patches, a camera and view embedding (SIE), shuffled groups (JPM)."""
 
+from collections.abc import Mapping
 from copy import deepcopy
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 
+from rvsl.errors import UserError
 from rvsl.nets.base import Blueprint, Examples, Network, Outputs, bn_neck, classifier
 from rvsl.nets.trunk import Normalise, Pretrained, load_timm
 
@@ -24,29 +27,37 @@ def jigsaw(patches: Tensor) -> Tensor:
 
 
 class Tokens(nn.Module):
-    """A ViT's class token and patches at a stride of our own, with their positions."""
+    """A ViT's class token, any register tokens, and patches at a stride of our own, with their positions."""
 
-    def __init__(self, vit: nn.Module, image_size: int, stride: int) -> None:
+    def __init__(self, vit: Any, image_size: int, stride: int) -> None:
         super().__init__()
-        self.normalise, self.project = Normalise(vit), vit.get_submodule("patch_embed.proj")
-        assert isinstance(self.project, nn.Conv2d)
+        self.normalise, self.project, self.patch_norm = Normalise(vit), vit.patch_embed.proj, vit.patch_embed.norm
         self.project.stride = (stride, stride)
         side = (image_size - self.project.kernel_size[0]) // stride + 1
-        self.class_token = vit.get_parameter("cls_token")
-        self.positions = nn.Parameter(resample_abs_pos_embed(vit.get_parameter("pos_embed").detach(), [side, side]))
+        self.class_token, self.registers, self.leading = vit.cls_token, vit.reg_token, vit.num_prefix_tokens
+        self.unplaced = self.leading if vit.no_embed_class else 0  # how many of the tokens have no position
+        self.positions = nn.Parameter(
+            resample_abs_pos_embed(vit.pos_embed.detach(), [side, side], num_prefix_tokens=self.leading - self.unplaced)
+        )
 
     def forward(self, images: Tensor) -> Tensor:
-        patches = self.project(self.normalise(images)).flatten(2).transpose(1, 2)
-        return torch.cat([self.class_token.expand(patches.shape[0], -1, -1), patches], dim=1) + self.positions
+        patches = self.patch_norm(self.project(self.normalise(images)).flatten(2).transpose(1, 2))
+        leading = [
+            each.expand(patches.shape[0], -1, -1) for each in (self.class_token, self.registers) if each is not None
+        ]
+        return torch.cat([*leading, patches], dim=1) + F.pad(self.positions, (0, 0, self.unplaced, 0))
 
 
 class TransReID(Network):
     def __init__(self, blueprint: Blueprint, stride: int, sie_weight: float, drop_path: float) -> None:
         super().__init__()
         vit = load_timm(blueprint.trunk, "vision_transformer", drop_path_rate=drop_path)
+        if vit.cls_token is None or vit.pos_embed is None or not hasattr(vit.patch_embed, "proj"):
+            raise UserError(f"TransReID needs a ViT with a class token. Choose another than {blueprint.trunk.name}.")
         self.tokens = Pretrained(Tokens(vit, blueprint.image_size, stride))
+        self.norm_pre, self.leading = Pretrained(vit.norm_pre), vit.num_prefix_tokens
         self.blocks = Pretrained(*vit.blocks[:-1])
-        self.global_block = Pretrained(vit.blocks[-1], vit.norm)
+        self.global_block = Pretrained(vit.blocks[-1], vit.norm, vit.fc_norm)
         self.local_block = deepcopy(self.global_block)
         self.cameras, self.views, self.sie_weight = blueprint.cameras, blueprint.views, sie_weight
         pairs = max(1, self.cameras) * max(1, self.views)
@@ -54,6 +65,7 @@ class TransReID(Network):
         self.takes_cameras = self.sie is not None
         self.necks = nn.ModuleList(bn_neck(vit.embed_dim) for _ in range(1 + _GROUPS))
         self.classifiers = nn.ModuleList(classifier(vit.embed_dim, blueprint.vehicles) for _ in range(1 + _GROUPS))
+        self.register_load_state_dict_pre_hook(_as_trained)
 
     def forward(self, images: Tensor, cameras: Tensor | None = None, views: Tensor | None = None) -> Tensor:
         whole, *groups = self._class_tokens(images, cameras, views)
@@ -76,7 +88,15 @@ class TransReID(Network):
             known = (cameras >= 0) & (views >= 0)  # Anything unseen in training adds a zero vector.
             side = F.embedding((cameras * max(1, self.views) + views) * known, self.sie) * known[:, None]
             tokens = tokens + self.sie_weight * side[:, None]
-        tokens = self.blocks(tokens)
-        groups = torch.cat([tokens[:, None, :1].expand(-1, _GROUPS, -1, -1), jigsaw(tokens[:, 1:])], dim=2)
+        tokens = self.blocks(self.norm_pre(tokens))
+        leading, patches = tokens[:, None, : self.leading], tokens[:, self.leading :]
+        groups = torch.cat([leading.expand(-1, _GROUPS, -1, -1), jigsaw(patches)], dim=2)
         local = self.local_block(groups.flatten(0, 1))[:, 0].unflatten(0, (-1, _GROUPS))
         return [self.global_block(tokens)[:, 0].float(), *local.float().unbind(dim=1)]
+
+
+def _as_trained(network: TransReID, weights: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
+    """Checkpoints of 0.2.0 were trained without these layers of the few ViTs that have them, and so run without."""
+    for name in ("norm_pre.0", "global_block.2", "local_block.2"):
+        if f"{prefix}{name}.weight" not in weights:
+            network.set_submodule(name, nn.Identity())
