@@ -62,7 +62,8 @@ def parse_settings(
     given = {override_key(override): override for override in overrides}
     if "epochs" in given and "steps" not in given:
         values["steps"] = None  # The recipe's own length gives way.
-    settings = _validate(values, schema)
+    asked = {"data": values["data"] | {"asked": set(given)}} if "data" in values and not lenient else {}
+    settings = _validate(values | asked, schema)
     idle = idle_keys(settings)
     suspects = {key: why for key in given for each, why in idle.items() if _overlap(key, each)}
     problems = recipe_problems(settings) if isinstance(settings, Train) else []

@@ -148,4 +148,7 @@ def _method(settings: Train) -> Idle:
         yield "setting", "it is for the compared methods"
     if method.kind == "dehazer":
         keys = "trunk.name trunk.blocks trunk.last_stride trunk.ibn false_match_rate"
-        yield keys + " trunk.weights" * (settings.trunk.weights != "random"), f"{method.name} has no trunk to embed with"
+        yield (
+            keys + " trunk.weights" * (settings.trunk.weights != "random"),
+            f"{method.name} has no trunk to embed with",
+        )

@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from rvsl.errors import UserError
 from rvsl.run_files import checkpoint_file
 
 Stream = Literal["synthetic", "real_clear", "real_hazy"]
@@ -99,6 +100,12 @@ class Data(Settings):
     validation_share: Annotated[float, Field(gt=0, lt=1)]
     seed: Seed
     protocol: Protocol
+    asked: frozenset[str] = Field(frozenset(), exclude=True)  # the overridden keys, some of which only data can refuse
+
+    def refuse(self, key: str, reason: str) -> None:
+        """Stop if the user set `key`, or a key below it, which on this data has no effect."""
+        if given := sorted(own for own in self.asked if f"{own}.".startswith(f"{key}.")):
+            raise UserError(f"{given[0]} has no effect: {reason}. Leave it out.")
 
 
 class Trunk(Settings):

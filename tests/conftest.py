@@ -50,3 +50,14 @@ def run(tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     assert command("train", *tiny, f"output_dir={folder}") == (0, "")
     return folder
+
+
+@pytest.fixture(scope="session")
+def cars(tmp_path_factory):
+    """Drawn vehicles, enough for checks that look at the images: a row for each, clear and hazy, from four cameras."""
+    from rvsl.data.demo.dataset import draw_demo
+    from rvsl.data.manifest import read_manifest
+
+    folder = tmp_path_factory.mktemp("cars")
+    draw_demo(folder, [("train", 48, ["synthetic", "real_hazy"])])
+    return read_manifest(folder / "manifest.csv")

@@ -3,6 +3,7 @@ import io
 import json
 import runpy
 import sys
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -25,6 +26,11 @@ TINY = [
     "batch.vehicles=3",
     "trainer.enable_progress_bar=false",
 ]
+
+
+def for_mprnet(overrides):
+    """It has no trunk, and refuses to be given one."""
+    return [each for each in overrides if not ("method=mprnet" in overrides and each.startswith("trunk.name"))]
 
 
 def command(name, *overrides):
@@ -103,6 +109,22 @@ def make_tree(root, files):
         else:
             path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
     return root
+
+
+def arranged(root, rows, name):
+    """Copy the rows' images to `root / name(row, place)`."""
+    return make_tree(
+        root, {name(row, place): Path(row.path).read_bytes() for place, row in enumerate(rows.itertuples())}
+    )
+
+
+def frame_of(path, number):
+    """The same picture as a tracker would crop it a moment later."""
+    image, margins = Image.open(path), np.random.default_rng(number).uniform(0, 3, 4)
+    box = (*margins[:2], image.width - margins[2], image.height - margins[3])
+    return image.resize((image.width - 2 * number, image.height - 2 * number), box=box).point(
+        lambda level: level + 4 * number
+    )
 
 
 def read_step(folder):

@@ -7,7 +7,7 @@ import pandas as pd
 from rvsl.data.file_checks import inspect_images
 from rvsl.data.table import PART_NAMES, PATH_COLUMNS, evaluation_rows, viewpoints
 from rvsl.errors import some_of
-from rvsl.settings import BatchShape, Protocol, Stream
+from rvsl.settings import BatchShape, Data, Protocol, Stream
 
 _ITEM = "\n    "
 
@@ -93,12 +93,24 @@ def pool_problems(table: pd.DataFrame, batch: BatchShape, labelled_streams: Coll
 
 def label_problems(table: pd.DataFrame, labelled_streams: Collection[Stream]) -> list[str]:
     """RVSL+ repeats vehicles to fill a batch, so it needs only two."""
+    real = [stream for stream in labelled_streams if stream != "synthetic"]
+    if real and not _training_vehicles(table, real):
+        return ["method.real_labels=true, but no real training image has a label. Leave it out, or label some."]
     if _training_vehicles(table, labelled_streams) >= 2:
         return []
     return [
         f"Fewer than 2 labelled vehicles are left for training in {' and '.join(labelled_streams)}. Add labelled clear "
         "images or, if your labelled images are hazy, set method.real_labels=true."
     ]
+
+
+def refuse_idle_haze(clear: pd.DataFrame, data: Data) -> None:
+    """`clear` has the rows that would be seen in synthetic haze."""
+    rendered = clear[clear.hazy_path == ""]
+    if rendered.empty:
+        data.refuse("haze", "no image gets synthetic haze")
+    if (rendered.depth_path != "").all():
+        data.refuse("haze.ramp", "every clear image has a depth map")
 
 
 def has_match(rows: pd.DataFrame, protocol: Protocol) -> bool:

@@ -72,8 +72,8 @@ def load_thumbnail(path: str, side: int) -> tuple[Image.Image, tuple[int, int]]:
     with open_image(path) as image:
         size = image.size
         draft = image.draft(None, (2 * side, 2 * side))  # A JPEG is still read to its end, but at a smaller size.
-        orientation = image.getexif().get(_EXIF_ORIENTATION, 1)
         upright = load_rgb(image)
+        orientation = image.getexif().get(_EXIF_ORIENTATION, 1)
     box = draft[1] if draft and orientation == 1 else None
     size = upright.size if not draft else size[::-1] if orientation in (5, 6, 7, 8) else size
     return upright.resize((side, side), Image.Resampling.BILINEAR, box), size
@@ -139,10 +139,10 @@ def _eight_bits(levels: np.ndarray) -> np.ndarray:
     low, high = levels.min(), levels.max()
     whites = (1, *_WHITES) if levels.dtype.kind == "f" else _WHITES
     slack = 1.25 if levels.dtype.kind == "f" else 1  # Filters overshoot.
-    for white in whites:
-        if (1 - slack) * white <= low and high <= slack * white:
-            return (levels * (255 / white)).round().clip(0, 255).astype(np.uint8)
-    raise UserError(f"its levels run from {low} to {high}; scale them to 8 or 16 bits, or to [0, 1]")
+    white = next((white for white in whites if high <= slack * white), np.nan)
+    if not low >= (1 - slack) * white:
+        raise UserError(f"its levels run from {low} to {high}; scale them to 8 or 16 bits, or to [0, 1]")
+    return (levels * (255 / white)).round().clip(0, 255).astype(np.uint8)
 
 
 def _from_array(source: Any) -> Image.Image:

@@ -42,7 +42,10 @@ def read_table(data: Data) -> pd.DataFrame:
         tables.append(
             make_table(read_folder(folder, data.real_labels, "data.real_labels", inner).assign(domain=domain))
         )
-    table = fill_domains(pd.concat(tables, ignore_index=True) if folders else tables[0], data.domain)
+    table = pd.concat(tables, ignore_index=True) if folders else tables[0]
+    if data.domain and (table.domain != "").all() and (table.domain != data.domain).any():
+        data.refuse("data.domain", "every image has a domain already")
+    table = fill_domains(table, data.domain)
     if folders or data.name == "manifest":
         sources = pd.Series(range(len(tables))).repeat(list(map(len, tables))).reset_index(drop=True)
         table = settle_shared_ids(table, sources, data.shared_ids)

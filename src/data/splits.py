@@ -22,6 +22,8 @@ def draw_test(table: pd.DataFrame, data: Data) -> pd.DataFrame:
     if not free.any() and not (part == "test").any():
         free = labelled & (part == "train")
     candidates = table[free & ~table.domain.isin(table.domain[part == "test"].unique())]
+    if candidates.empty and (data.test_share < 1 or (part[labelled] != "test").any()):
+        data.refuse("data.test_share", "the data has its own test images")
     chosen = [_draw_vehicles(rows, data.test_share, data.seed) for _, rows in candidates.groupby("domain")]
     drawn = free & table.vehicle_id.isin(set().union(*chosen))
     split = table.split.mask(table.split == "", part).mask(drawn, "test").fillna("train")
@@ -35,6 +37,7 @@ def draw_validation(
     training = (table.split == "train") & table.domain.isin(labelled_streams) & (table.vehicle_id != "")
     shipped = table.domain[parts(table) == "val"]
     if shipped.isin(usable).any() or (len(shipped) and not table.domain[training].isin(usable).any()):
+        data.refuse("data.validation_share", "the data has its own validation images")
         return table
     for domain in ("synthetic", "real_hazy", "real_clear"):
         if chosen := _draw_vehicles(table[training & (table.domain == domain)], data.validation_share, data.seed):

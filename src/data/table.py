@@ -36,8 +36,6 @@ def fill_domains(table: pd.DataFrame, domain: Domain | None) -> pd.DataFrame:
     """Give rows without a domain `domain`, or else the one that their images show."""
     unset = table.domain == ""
     if not unset.any():
-        if domain and (table.domain != domain).all():
-            raise UserError(f"data.domain={domain} has no effect, since every image has a domain. Leave it out.")
         return table
     if domain is None:
         distractor = table.split.isin([gallery for _, gallery in SIDES.values()])

@@ -1,7 +1,8 @@
 """How near a match must be to count as the query's vehicle, judged from the gallery's own look-alikes.
 
-A gallery image, searched for without its own pass, is a query whose vehicle is absent. A match must beat all but
-`false_alarm_rate` of those twice: by its distance, and by that distance as a share of the query's background.
+A gallery image, searched for without its own pass, is a query whose vehicle is absent. A match must stand
+out from its query's background more than all but `false_alarm_rate` of what those find. Its plain distance must beat
+all but twice that share, since an odd query stands out with whatever is least unlike it.
 """
 
 import math
@@ -55,13 +56,13 @@ class LookAlikes(NamedTuple):
         backgrounds = [_background(measure(rows).numpy()) for rows in chunks(len(queries), len(self.passes))]
         allowed = 0.9 * false_alarm_rate * len(self.passes) - 0.5  # a margin, since the passes are only a sample
 
-        def quantile(values: np.ndarray) -> float:
+        def quantile(values: np.ndarray, passes: float) -> float:
             order = values.argsort()
-            return float(np.interp(allowed, self.weights[order].cumsum(), values[order]))
+            return float(np.interp(passes, self.weights[order].cumsum(), values[order]))
 
-        share = quantile(self.distances / self.backgrounds)
+        share = quantile(self.distances / self.backgrounds, allowed)
         # Short of the limit by more than rounding, so that the look-alike that sets it stays out.
-        return 0.9999 * np.minimum(quantile(self.distances), share * np.concatenate(backgrounds))
+        return 0.9999 * np.minimum(quantile(self.distances, 2 * allowed), share * np.concatenate(backgrounds))
 
 
 def _background(distances: np.ndarray) -> np.ndarray:

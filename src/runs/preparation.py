@@ -8,7 +8,14 @@ import pandas as pd
 import torch
 
 from rvsl.checkpoint import read_checkpoint
-from rvsl.data.checks import batch_problems, file_problems, label_problems, match_problems, pool_problems
+from rvsl.data.checks import (
+    batch_problems,
+    file_problems,
+    label_problems,
+    match_problems,
+    pool_problems,
+    refuse_idle_haze,
+)
 from rvsl.data.leaks import leak_problems, mark_passes, self_match_problems
 from rvsl.data.manifest import read_saved_manifest
 from rvsl.data.module import StepsDataModule
@@ -55,6 +62,7 @@ def checked_table(settings: Train, table: pd.DataFrame) -> pd.DataFrame:
     """Print the counts, and stop on all of the data's problems at once."""
     labelled, kind = settings.labelled_streams, settings.method.kind
     log.info(f"data={settings.data.name}\n{summary(table).to_string(index=False)}")
+    refuse_idle_haze(table[table.domain.isin(CLEAR)], settings.data)
     by_content = is_users_own(settings.data) and not settings.resume
     problems = file_problems(table) + leak_problems(table, labelled, by_content)
     if kind == "plus":

@@ -46,7 +46,7 @@ def run_search(settings: Search) -> None:
         *left_out,
         gallery.why_no_verdict(rate)
         or f"The verdict rests on this gallery's own look-alikes: {gallery.passes:,} of its passes were each searched "
-        f"for among the others, and same_vehicle must be nearer than all but {rate:.1%} of what they found. So about "
+        f"for among the others, and same_vehicle must stand out more than all but {rate:.1%} of their finds. So about "
         "that share of absent vehicles get one, or fewer. A vehicle with no sure match may still be in the gallery.",
     ]
     if not gallery.holds_frames and look_like_frames(list(sizes.values())):

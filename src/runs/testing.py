@@ -12,14 +12,14 @@ import torch
 from torch import Tensor
 
 from rvsl.checkpoint import Header, read_checkpoint
-from rvsl.data.checks import file_problems, match_problems
+from rvsl.data.checks import file_problems, match_problems, refuse_idle_haze
 from rvsl.data.datasets import ImageRows
 from rvsl.data.images import to_pil
 from rvsl.data.leaks import self_match_problems
 from rvsl.data.manifest import write_manifest
 from rvsl.data.samplers import evenly_spaced
 from rvsl.data.sources import is_users_own, read_table
-from rvsl.data.table import COLUMNS, evaluation_rows, fingerprint, parts, summary
+from rvsl.data.table import CLEAR, COLUMNS, evaluation_rows, fingerprint, parts, summary
 from rvsl.distributed import on_first_rank
 from rvsl.errors import UserError, some_of, stop_on
 from rvsl.inference.dehazer import Dehazer
@@ -59,6 +59,7 @@ def _evaluate(settings: Evaluate) -> None:
         table = read_table(settings.data)
         rows = table[parts(table) == "test"]
         log.info(f"data={settings.data.name}\n{summary(rows).to_string(index=False)}")
+        refuse_idle_haze(rows[rows.domain.isin(["synthetic"] if isinstance(model, Embedder) else CLEAR)], settings.data)
         protocol = settings.data.protocol
         problems = file_problems(rows) + match_problems(rows, "test", protocol)
         stop_on(problems + self_match_problems(rows, "test", protocol, is_users_own(settings.data)), "The data")

@@ -9,7 +9,7 @@ import rvsl
 from rvsl.data.images import load_rgb
 from rvsl.data.manifest import read_manifest
 from rvsl.inference import onnx_file
-from tests.helpers import built, command, edited, failure, make_tree, metrics, trained, weights
+from tests.helpers import built, command, edited, failure, for_mprnet, make_tree, metrics, trained, weights
 
 
 def exported(run, folder):
@@ -52,7 +52,7 @@ def test_an_export_that_disagrees_is_not_written(run, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("method", ["rvsl", "mprnet"])
 def test_dehazing_keeps_each_images_name_and_size(tiny, run, tmp_path, method):
-    run = run if method == "rvsl" else trained(tmp_path / "run", *tiny, "method=mprnet")
+    run = run if method == "rvsl" else trained(tmp_path / "run", *for_mprnet([*tiny, "method=mprnet"]))
     source = make_tree(tmp_path / "fog", {"a/b.jpg": None})
     Image.new("L", (1, 1)).save(source / "dot.bmp")
     Image.effect_noise((48, 32), 40).save(source / "noise.png")
@@ -60,7 +60,10 @@ def test_dehazing_keeps_each_images_name_and_size(tiny, run, tmp_path, method):
     assert command("dehaze", *arguments, f"output_dir={tmp_path}/out") == (0, "")
     for name in ("a/b.jpg", "dot.bmp", "noise.png"):
         assert Image.open(tmp_path / "out/dehazed" / name).size == Image.open(source / name).size
-    model, hazy = built(*tiny, f"method={method}")[0].eval(), to_tensor(load_rgb(source / "noise.png"))[None]
+    model, hazy = (
+        built(*for_mprnet([*tiny, f"method={method}"]))[0].eval(),
+        to_tensor(load_rgb(source / "noise.png"))[None],
+    )
     model.load_state_dict(weights(run, "best"))
     expected = model.panel(("real_hazy", "hazy"), hazy)["rendered"] if method == "rvsl" else model(hazy)
     assert (to_tensor(load_rgb(tmp_path / "out/dehazed/noise.png")) - expected).abs().max() < 1 / 255

@@ -3,12 +3,15 @@ import resource
 import shlex
 import shutil
 import signal
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
+from submitit.core.job_environment import JobEnvironment
 
 from rvsl.callbacks.history import History
-from tests.helpers import command, edited, failure, metrics, read_step, same_weights, trained, weights
+from tests.helpers import command, edited, failure, make_tree, metrics, read_step, same_weights, trained, weights
 from tests.processes import CPU, ending, started, succeeds, wait_for_step, wait_until
 
 RUN = CPU, "steps=9", "validations=2", "schedule=staged"
@@ -84,17 +87,51 @@ def test_a_compared_method_resumes_exactly_after_sigterm(tiny, tmp_path, after_s
     assert_same_run(tmp_path / "run", whole)
 
 
-def test_submitits_warning_saves_before_its_handler_requeues(tiny, tmp_path, after_step):
-    steps = []
-    previous = signal.signal(signal.SIGUSR2, lambda *_: steps.append(read_step(next(tmp_path.glob("*/")))))
+@pytest.fixture
+def submitit(tmp_path):
+    """Submitit's own signal handlers, on a job whose requeues are noted with the step that was saved by then."""
+    job = SimpleNamespace(global_rank=0, requeued=[], _usr_sig=lambda: signal.SIGUSR2)
+    job._requeue = lambda countdown: job.requeued.append(read_step(tmp_path / "run"))
+    before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGCONT, signal.SIGUSR2)}
+    JobEnvironment._handle_signals(job, None, SimpleNamespace(_timeout_min=60, _timeout_countdown=3, function=None))
+    yield job
+    for number, handler in before.items():
+        signal.signal(number, handler)
+
+
+def test_a_preemptions_sigterm_is_sat_out_and_its_requeue_follows_a_save(tiny, tmp_path, after_step, submitit):
+    after_step(1, lambda: signal.raise_signal(signal.SIGTERM))
+    after_step(3, lambda: signal.raise_signal(signal.SIGUSR2))
+    assert command("train", *tiny, "method=baseline", "steps=5", f"output_dir={tmp_path}/run")[0] != 0
+    assert submitit.requeued == [3]
+
+
+def test_other_ranks_outlive_the_requeue_signal(tiny, tmp_path, after_step, submitit):
+    submitit.global_rank = 1
     after_step(2, lambda: signal.raise_signal(signal.SIGUSR2))
-    sweep = "-m", *tiny, "method=baseline", f"output_dir={tmp_path}"
-    try:
-        assert command("train", *sweep)[0] != 0
-    finally:
-        signal.signal(signal.SIGUSR2, previous)
-    assert steps == [2]
-    assert command("train", *sweep) == (0, "")
+    assert read_step(trained(tmp_path / "run", *tiny, "method=baseline")) == 3
+    assert submitit.requeued == []
+
+
+def test_sigterm_to_the_workers_too_still_saves(tiny, tmp_path):
+    with started(*tiny, CPU, "steps=100000", "workers=2", f"output_dir={tmp_path}") as process:
+        wait_until((tmp_path / "metrics.csv").exists, process)
+        workers = psutil.Process(process.pid).children()
+        assert len(workers) == 2
+        for each in (*workers, process):
+            each.terminate()
+        status, output = ending(process)
+    assert status == 143, output
+    assert "Traceback" not in output
+    assert read_step(tmp_path) >= 1
+
+
+def test_only_our_own_leftovers_are_removed(tiny, tmp_path):
+    own, theirs = tmp_path / f".{'5e' * 16}.partial", {".thesis.docx.partial": "a year's work", ".lock": "theirs"}
+    own.touch()
+    trained(make_tree(tmp_path, theirs), *tiny, "method=baseline")
+    assert not own.exists()
+    assert {name: (tmp_path / name).read_text() for name in theirs} == theirs
 
 
 def test_resume_takes_the_saved_config_and_no_other(stopped, tmp_path):

@@ -1,15 +1,17 @@
+import os
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
 import rvsl
 from rvsl.data.manifest import read_manifest
 from rvsl.inference import embedder
 from rvsl.settings import Trunk
-from tests.helpers import command, failure, make_tree, trained
+from tests.helpers import arranged, command, failure, make_tree, trained
 
 NAMES = ["<script>.jpg", "=1+1.jpg", "day 2/é.PNG", "day 2/d.bmp"]
 
@@ -35,32 +37,97 @@ def test_search_prints_and_writes_its_matches(run, gallery, tmp_path, capsys):
     assert command("search", *arguments) == (0, "")
     matches = pd.read_csv(tmp_path / "out/matches.csv")
     assert list(matches) == ["query", "rank", "path", "distance", "same_vehicle"]
-    assert matches.iloc[0].tolist() == [str(query), 1, str(gallery / "=1+1.jpg"), pytest.approx(0, abs=1e-3), True]
+    assert matches.iloc[0].tolist()[:4] == [str(query), 1, str(gallery / "=1+1.jpg"), pytest.approx(0, abs=1e-3)]
+    assert matches.same_vehicle.isna().all()
     assert matches["rank"].tolist() == [1, 2, 3, 4]
     assert matches.distance.is_monotonic_increasing
     printed, page = capsys.readouterr().out, (tmp_path / "out/matches.html").read_text()
     assert all("broken.jpg is not a JPEG" in text and "=1+1.jpg" in text for text in (printed, page))
+    assert all("too little evidence" in text and "takes 40 different passes" in text for text in (printed, page))
     assert "<script>" not in page
     assert command("search", *arguments) == (0, "")
     assert "of which 0 were new" in capsys.readouterr().out
     assert "does not exist" in failure("search", *arguments, f"query={tmp_path}/gone.jpg")
 
 
-def test_not_in_the_gallery_is_an_answer(run, gallery, tmp_path, capsys):
-    contents = torch.load(run / "checkpoints/best.ckpt", weights_only=True)
-    contents["rvsl"]["threshold"]["distance"] = 1e-9
-    torch.save(contents, tmp_path / "strict.ckpt")
-    assert command(
-        "search",
-        f"checkpoint={tmp_path}/strict.ckpt",
+def searched(run, gallery, query, output, *overrides):
+    arguments = (
+        f"checkpoint={run}/checkpoints/best.ckpt",
         f"gallery={gallery}",
-        f"query={gallery}/day 2",
-        f"output_dir={tmp_path}/out",
-    ) == (0, "")
-    assert capsys.readouterr().out.count(": not in the gallery") == 2
-    matches = pd.read_csv(tmp_path / "out/matches.csv")
-    assert len(matches) == 2 * 3
-    assert (matches["query"] != matches.path).all()
+        f"query={query}",
+        f"output_dir={output}",
+    )
+    assert command("search", *arguments, *overrides) == (0, "")
+    return pd.read_csv(output / "matches.csv"), (output / "matches.html").read_text()
+
+
+def test_the_verdict_comes_from_the_gallery_and_the_page_shows_on_what(run, cars, tmp_path):
+    rows = cars[cars.domain == "synthetic"].sample(frac=1, random_state=0)
+    gallery = arranged(tmp_path / "gallery", rows[:120], lambda row, place: f"{place}.jpg")
+    queries = arranged(tmp_path / "queries", rows[119:], lambda row, place: f"{place:03d}.jpg")
+    matches, page = searched(run, gallery, queries, tmp_path / "out")
+    flagged = matches.groupby("query").same_vehicle.any()
+    assert flagged.iloc[0]  # a copy
+    assert flagged.iloc[1:].mean() < 0.2
+    assert all(text in page for text in ("own look-alikes", "all but 5.0%", "no sure match below", "data:image/svg"))
+    assert (
+        searched(run, gallery, queries, tmp_path / "out", "false_alarm_rate=0.5")[0].same_vehicle.sum()
+        > matches.same_vehicle.sum()
+    )
+    assert searched(run, gallery, queries, tmp_path / "out", "false_alarm_rate=0.01")[0].same_vehicle.isna().all()
+
+
+@pytest.mark.parametrize("size", [(1920, 1080), (352, 288)])
+def test_whole_frames_get_no_verdict(run, gallery, tmp_path, size):
+    (tmp_path / "frames").mkdir()
+    for number in range(3):
+        Image.open(gallery / NAMES[number]).resize(size).save(tmp_path / f"frames/{number}.jpg")
+    matches, page = searched(run, tmp_path / "frames", gallery / NAMES[0], tmp_path / "out")
+    assert "look like whole frames, not crops" in page
+    assert matches.same_vehicle.isna().all()
+
+
+def test_links_to_the_query_take_no_places(gallery, embed):
+    for number in range(4):
+        (os.link if number % 2 else os.symlink)(gallery / NAMES[0], gallery / f"link {number}.jpg")
+    matches = rvsl.Gallery(gallery, embed).search(gallery / NAMES[0], top=3)
+    assert sorted(matches.path) == sorted(str(gallery / name) for name in NAMES[1:])
+
+
+def test_what_is_not_searched_is_counted(run, gallery, tmp_path, monkeypatch, capsys):
+    make_tree(gallery, {"a.HEIC": "x", "b.heic": "x", "clip.mp4": "x", "lost+found/x.jpg": None})
+    shutil.copy(gallery / NAMES[0], gallery / "no extension")
+    shutil.copy(gallery / NAMES[0], gallery / os.fsdecode(b"caf\xe9.jpg"))
+    scandir = os.scandir
+
+    def guarded(path):
+        if "lost+found" in str(path):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    matches, page = searched(run, gallery, gallery / NAMES[1], tmp_path / "out")
+    assert len(matches) == 5
+    for text in (page, capsys.readouterr().out):
+        assert "2 .heic, 1 .mp4" in text
+        assert "lost+found (Permission denied)" in text
+
+
+def test_files_deleted_during_a_search_are_skipped(gallery, embed, monkeypatch):
+    add = rvsl.Gallery._add
+    monkeypatch.setattr(rvsl.Gallery, "_add", lambda *given: [(gallery / NAMES[0]).unlink(), add(*given)])
+    found = rvsl.Gallery(gallery, embed)
+    assert found.skipped[-1].endswith("<script>.jpg does not exist")
+    (gallery / NAMES[1]).unlink()
+    assert len(found.search(np.zeros((9, 9, 3), np.uint8))) == 2
+
+
+def test_an_index_without_look_alikes_gains_them_and_embeds_nothing(gallery, embed):
+    first = rvsl.Gallery(gallery, embed)
+    with np.load(first.file) as arrays:
+        np.savez(first.file, **{name: arrays[name] for name in ("format_version", "model", "files", "exact")})
+    again = rvsl.Gallery(gallery, embed)
+    assert (again.embedded, again.passes) == (0, first.passes)
 
 
 def test_a_second_search_embeds_only_what_changed(gallery, embed, tmp_path):

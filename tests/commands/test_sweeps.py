@@ -135,13 +135,33 @@ def test_report_gives_the_seed_spread_and_marks_what_lies_within_it(run, tmp_pat
 
 def test_the_ablation_of_rvsl_plus_is_compared_with_rvsl_plus(run, tmp_path):
     for seed, score in enumerate([0.90, 0.92]):
-        fake_run(run, tmp_path / f"runs/{seed}", score, method="RVSL+")
+        fake_run(run, tmp_path / f"runs/{seed}", score, ("kind: rvsl", "kind: plus"), method="RVSL+")
     fake_run(run, tmp_path / "runs/rvsl", 0.5)
     fake_run(run, tmp_path / "runs/less", 0.9, ("study: null", "study: RVSL+ ingredients"), method="less")
     table = reported(tmp_path / "runs", tmp_path / "out").partition("### Ablation: RVSL+")[2]
     assert "| RVSL+ | 91.0 ± 1.4 |" in table
     assert "| less | 90.0 ≈ |" in table
     assert "| RVSL |" not in table
+
+
+@pytest.mark.parametrize("name", ["RVSL", "RVSL, no real clear images"])
+def test_an_ablation_finds_its_reference_by_recipe(run, tmp_path, name):
+    fake_run(run, tmp_path / "runs/own", 0.5, method=name)
+    fake_run(run, tmp_path / "runs/longer", 0.7, ("steps: 3", "steps: 9"), method=name)
+    fake_run(run, tmp_path / "runs/labelled", 0.9, ("real_labels: false", "real_labels: true"), method="RVSL-F")
+    fake_run(run, tmp_path / "runs/less", 0.4, ("study: null", "study: Streams"), method="less")
+    table = reported(tmp_path / "runs", tmp_path / "out").partition("### Ablation: Streams")[2]
+    assert [line.split(" | ")[:2] for line in table.splitlines()[4:]] == [
+        [rf"| {name} \[steps=3\]", "50.0"],
+        ["| less", "40.0"],
+    ]
+
+
+def test_each_precision_of_a_sweep_runs(tiny, tmp_path):
+    sweep = "-m", *tiny, "experiment=untrained", f"output_dir={tmp_path}"
+    assert command("train", *sweep, "trainer.precision=bf16-mixed,32-true") == (0, "")
+    assert len(list(tmp_path.glob("*/metrics.json"))) == 2
+    assert "would be one run" in failure("train", *sweep, "workers=0,1")
 
 
 def test_report_never_mixes_data_protocols_or_recipes(run, tmp_path):

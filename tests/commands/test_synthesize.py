@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,29 @@ def test_an_interrupted_run_continues_to_the_same_files(source, tmp_path, monkey
     assert "never overwritten" in failure("synthesize", f"source={source}", f"output_dir={tmp_path}/out", "seed=1")
     synthesized(source, tmp_path / "other", "seed=1")
     assert contents(tmp_path / "other/hazy") != contents(tmp_path / "whole/hazy")
+
+
+def test_a_replaced_source_is_rendered_again_however_old_it_is(source, tmp_path):
+    synthesized(source, tmp_path / "out")
+    (source / "a/1.png").write_bytes((source / "b é/2.PNG").read_bytes())
+    os.utime(source / "a/1.png", (0, 0))
+    synthesized(source, tmp_path / "out")
+    synthesized(source, tmp_path / "fresh")
+    assert contents(tmp_path / "out/hazy") == contents(tmp_path / "fresh/hazy")
+
+
+def test_an_edited_manifest_stays(source, tmp_path):
+    synthesized(source, tmp_path / "out").assign(vehicle_id="mine").to_csv(tmp_path / "out/manifest.csv", index=False)
+    assert set(synthesized(source, tmp_path / "out").vehicle_id) == {"mine"}
+    assert not (tmp_path / "out/manifest-2.csv").exists()
+    make_tree(source, {"c/new.png": None})
+    assert set(synthesized(source, tmp_path / "out").vehicle_id) == {"mine"}
+    assert len(pd.read_csv(tmp_path / "out/manifest-2.csv")) == 5
+
+
+def test_a_manifests_other_columns_are_carried_over(source, tmp_path):
+    (tmp_path / "m.csv").write_text("file,plate\nclear/a/1.png,AB 1\n")
+    assert synthesized(tmp_path / "m.csv", tmp_path / "out", "columns.path=file").plate.tolist() == ["AB 1"]
 
 
 def test_sources_are_never_overwritten(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rvsl.data.manifest import read_manifest, write_manifest
+from rvsl.data.manifest import read_manifest, read_saved_manifest, write_manifest
 from rvsl.errors import UserError
 from tests.helpers import table_of
 
@@ -48,10 +48,10 @@ def test_as_spreadsheets_save_it(tmp_path, text):
     ("text", "message"),
     [
         ("", "no header"),
-        ("file,vehicle_id\na.jpg,1\n", "no header with a column named 'path'"),
+        ("file,vehicle_id\na.jpg,1\n", r"named 'path'. Its columns seem to be file, vehicle_id.*data.columns.path="),
         ("path\n", "lists no images"),
         ("path,Path\na,b\n", "'path' twice"),
-        ("path,camera\na.jpg,1\n", "rename it to 'camera_id'"),
+        ("path,camera\na.jpg,1\n", "Rename it to 'camera_id'"),
         ("title\npath,vehicle_id\n\na.jpg,1\n,2\n", "empty on line 5"),
         ("path,split,domain\na.jpg,trian,foggy\n", r"(?s)2 problems.*'foggy' on line 2.*'trian' on line 2"),
         ("path,vehicle_id\na.jpg,1\nb,c.jpg,1\n", "line 3, has more cells"),
@@ -69,7 +69,7 @@ def test_a_faulty_manifest_names_the_cause(tmp_path, text, message):
 def test_any_id_survives_writing_and_reading(tmp_path_factory, ids):
     file = tmp_path_factory.mktemp("round") / "m.csv"
     write_manifest(pd.DataFrame({"path": "/a.jpg", "vehicle_id": ids}), file)
-    assert read_manifest(file).vehicle_id.tolist() == ids
+    assert read_saved_manifest(file).vehicle_id.tolist() == ids
 
 
 def test_rows_without_a_domain(tmp_path):

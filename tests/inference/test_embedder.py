@@ -1,11 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
 
 import rvsl
 from rvsl.data.manifest import read_manifest
-from tests.helpers import metrics
+from tests.helpers import command, make_tree, metrics
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +38,53 @@ def test_every_form_of_an_image_gives_one_vector(embed, manifest):
     assert embed([]).shape == (0, 256)
     with pytest.raises(rvsl.UserError, match=r"floats in \[0, 1\]"):
         embed([array.astype(float)])
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy, lambda frame: Image.frombuffer("L", (16, 16), frame)])
+def test_a_generator_may_reuse_its_buffer(embed, wrap):
+    frames = np.random.default_rng(0).integers(256, size=(20, 16, 16), dtype=np.uint8)
+
+    def reader():
+        buffer = frames[0].copy()
+        for frame in frames:
+            buffer[:] = frame
+            yield wrap(buffer)
+
+    torch.testing.assert_close(embed(reader()), embed(list(frames)))
+
+
+def test_paths_in_any_container(embed, manifest):
+    paths = read_manifest(manifest).path[:3]
+    for given in (paths, paths.to_numpy(), paths.to_numpy(str), paths.astype("string").array):
+        torch.testing.assert_close(embed(given, cameras=pd.array(["1", pd.NA, "2"])), embed(list(paths)))
+    with pytest.raises(rvsl.UserError, match="more cameras or views than images"):
+        embed(paths, cameras=[1, 2, 3, 4])
+
+
+def test_each_type_has_one_layout(embed):
+    strip = torch.rand(3, 60, 3)
+    torch.testing.assert_close(embed(strip), embed(strip.permute(1, 2, 0).numpy()))
+    for image, message in (
+        (torch.rand(20, 30, 3), r"a tensor as .* \(3, H, W\)"),
+        (np.zeros((3, 20, 30), np.uint8), r"a NumPy array as .* \(H, W, 3\)"),
+        (Image.new("RGB", (9, 9)).crop((4, 0, 4, 9)), "is empty, 0 x 9"),
+    ):
+        with pytest.raises(rvsl.UserError, match=message):
+            embed(image)
+
+
+def test_damage_inside_the_weights_is_noticed(run, contents, tmp_path):
+    assert command("export", f"checkpoint={run}/checkpoints/best.ckpt", f"output_dir={tmp_path}") == (0, "")
+    for file in (run / "checkpoints/best.ckpt", tmp_path / "model.onnx"):
+        data = bytearray(file.read_bytes())
+        data[len(data) // 2 : len(data) // 2 + 64] = bytes(64)
+        (damaged := tmp_path / f"damaged{file.suffix}").write_bytes(data)
+        with pytest.raises(rvsl.UserError, match="is damaged"):
+            rvsl.Embedder.load(damaged)
+    contents["state_dict"]["descriptor.reid_decoder.neck.running_var"].fill_(-1)
+    torch.save(contents, tmp_path / "negative.ckpt")
+    with pytest.raises(rvsl.UserError, match="gives NaN or infinity"):
+        rvsl.Gallery(make_tree(tmp_path / "crops", {"a.png": None}), rvsl.Embedder.load(tmp_path / "negative.ckpt"))
 
 
 def test_inference_builds_no_decoder(embed):

@@ -6,7 +6,7 @@ import torch
 import rvsl
 from rvsl.data.manifest import read_manifest
 from rvsl.retrieval.mining import mine_identities
-from tests.helpers import batches, built, edited, metrics, train_settings, trained, weights
+from tests.helpers import batches, built, edited, for_mprnet, metrics, train_settings, trained, weights
 
 METHODS = ["baseline", "vrcf", "voc", "dmt", "cal", "vehiclex", "transreid", "pven", "hrcn"]
 
@@ -41,7 +41,7 @@ def test_each_method_trains_whole_and_its_checkpoint_reproduces_its_scores(tiny,
 
 @pytest.mark.parametrize("name", [*METHODS, "mprnet"])
 def test_each_published_recipe_takes_a_step_in_bfloat16(tiny, name):
-    model, data = built(*tiny, "scale=paper", "batch.images_per_vehicle=2", *method(name))
+    model, data = built(*for_mprnet([*tiny, "scale=paper", "batch.images_per_vehicle=2", *method(name)]))
     (optimizer,) = model.configure_optimizers()
     with torch.autocast("cpu", torch.bfloat16):
         terms = model.terms(batches(data, range(1, 2))[0])
@@ -140,7 +140,7 @@ def test_the_untrained_floor_leaves_the_trunk_alone(tiny, tmp_path):
 def test_activation_checkpointing_changes_no_gradient_or_statistic(tiny, overrides):
     results, kept = [], []
     for recompute in ("false", "true"):
-        model, data = built(*tiny, *overrides, f"trainer.activation_checkpointing={recompute}")
+        model, data = built(*for_mprnet([*tiny, *overrides]), f"trainer.activation_checkpointing={recompute}")
         batch, saved = batches(data, range(2, 3))[0], []
         torch.manual_seed(0)
         with torch.autograd.graph.saved_tensors_hooks(

@@ -73,7 +73,7 @@ def test_a_failed_download_says_what_to_do(monkeypatch):
 
 def test_weights_of_another_network_are_refused(tmp_path):
     torch.save(timm.create_model("resnet10t").state_dict(), tmp_path / "other.pth")
-    with pytest.raises(UserError, match=r"other\.pth is not a state dict of resnet18"):
+    with pytest.raises(UserError, match=r"other\.pth does not fit resnet18"):
         load_resnet(Trunk(name="resnet18", weights=str(tmp_path / "other.pth")))
 
 

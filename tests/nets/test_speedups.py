@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 
+from rvsl.errors import UserError
 from rvsl.nets.compilation import compile_blocks
 from rvsl.nets.folding import folded
 from tests.helpers import batches, built
@@ -36,11 +37,11 @@ def test_compiled_blocks_keep_their_names_and_their_terms(tiny, monkeypatch):
     torch.testing.assert_close(compiled.terms(batch), plain.terms(batch))
 
 
-def test_without_a_compiler_the_run_goes_on_uncompiled(tiny, monkeypatch):
+def test_without_a_compiler_compiling_is_refused(tiny, monkeypatch):
     from torch._inductor import config
 
     monkeypatch.setattr(config.cpp, "cxx", ("/no/such/compiler",))
     monkeypatch.setattr(config, "force_disable_caches", True)
     model = built(*tiny)[0]
-    compile_blocks(model, CPU)
-    assert not any(block._compiled_call_impl for block in model.modules())
+    with pytest.raises(UserError, match=r"Install a C\+\+ compiler"):
+        compile_blocks(model, CPU)

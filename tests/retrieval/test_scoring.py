@@ -1,6 +1,7 @@
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -101,3 +102,30 @@ def test_a_product_large_enough_for_numpy_scores_as_scikit_learn_does():
     expected = np.mean([average_precision_score(ids[256:] == row, -distances[row]) for row in range(256)])
     assert 0.05 < expected < 0.95
     assert rvsl.score(vectors[:256], vectors[256:], ids[:256], ids[256:])["mAP"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_no_row_matches_itself():
+    vectors, ids = np.random.default_rng(0).normal(size=(40, 8)), np.arange(40) // 4
+    # With a camera for each row, the camera rule drops just that row.
+    expected = rvsl.score(vectors, vectors, ids, ids, range(40), range(40))
+    assert expected["rank1"] < 0.3
+    assert rvsl.score(vectors, vectors, ids, ids) == pytest.approx(expected)
+    assert rvsl.score(vectors, vectors[::-1] * (1 + 1e-7), ids, ids[::-1]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [["1", "2", "7"], [1.0, 2.0, 7.0], ["1.0", "2.0", "7.0"], np.array([b"1", b"2", b"7"]), pd.array([1, 2, 7])],
+)
+def test_a_label_is_the_same_in_any_type(written):
+    query, gallery = [[0.0]], [[1.0], [2.0], [3.0]]
+    # The first image is the query's own camera, and the second another vehicle.
+    assert rvsl.score(query, gallery, [7], [7, 0, 7], [1], written)["mAP"] == 0.5
+    assert rvsl.score(query, gallery, [7], written)["mAP"] == pytest.approx(1 / 3)
+    assert rvsl.score(query, gallery, [7], pd.array(["007", pd.NA, "7"]))["mAP"] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("ids", [["2.02618E+11"], [2.0261812345678e17], np.array([20261812345], np.float32)])
+def test_rounded_ids_are_refused(ids):
+    with pytest.raises(rvsl.UserError, match="round"):
+        rvsl.score([[0.0]], [[1.0]], ids, ids)

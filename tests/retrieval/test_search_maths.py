@@ -6,13 +6,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
+from scipy.stats import binomtest
 
 import rvsl
 from rvsl.retrieval.index import VectorIndex
 from rvsl.retrieval.ranking import Labelled
 from rvsl.retrieval.reranking import reranked_distances
 from rvsl.retrieval.scoring import QueryResults, bootstrap_interval
-from rvsl.retrieval.threshold import calibrate, match_rates
+from rvsl.retrieval.threshold import calibrate, match_rates, rate_interval
 
 
 def dense_reranking(points, queries):
@@ -65,7 +66,17 @@ def test_the_threshold_by_hand(chunk, monkeypatch):
     gallery = Labelled(places, torch.tensor([0, 0, 0, 1, 2, 3, 4, -1]), torch.tensor([0, 1, 1, 0, 0, 0, 0, 0]))
     # Ten pairs show different vehicles, at 1, 2, 3, 4, 5 and 95 to 99. The camera rule leaves four true pairs.
     assert [calibrate(query, gallery, None, rate) for rate in (0.01, 0.1, 0.25)] == [1, 2, 3]
-    assert match_rates(query, gallery, None, 2) == {"false_match_rate": 0.1, "true_match_rate": 0.25}
+    rates = match_rates(query, gallery, None, 2)
+    assert (rates["false_match_rate"], rates["true_match_rate"]) == (0.1, 0.25)
+
+
+def test_a_rates_interval_counts_pairs_of_vehicles():
+    def interval(vehicles, images, rate):
+        side = Labelled(None, torch.arange(vehicles).repeat(images), None)
+        return rate_interval(side, side, rate)
+
+    assert interval(2, 30, 0) == pytest.approx((0, 0.975))  # one trial
+    assert interval(5, 1, 0.2) == interval(5, 9, 0.2) == pytest.approx(binomtest(2, 10).proportion_ci())
 
 
 def test_the_interval_counts_vehicles_and_not_queries():

@@ -94,7 +94,7 @@ def _doubt(rows: pd.DataFrame, below: pd.Series | None) -> str:
             return "each hold many folders, as classes or days hold tracks, and are not vehicles"
     if alike.refutes:
         return "are not vehicles: images under one name look no more alike than any others"
-    if sizes.median() > max(8, len(sizes)) and not _proven(alike, sizes):
+    if sizes.median() > (4 if len(sizes) < 4 else max(8, len(sizes))) and not _proven(alike, sizes):
         return "are few and large, like days, cameras or classes, and do not look like one vehicle each"
     return ""
 
