@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from harness import in_fresh_process, peak_gigabytes, seconds
 from PIL import Image
 
@@ -42,11 +43,10 @@ def check(folder: Path, count: int) -> None:
     from rvsl.runs.preparation import checked_table, split_table
 
     settings = settings_for(write_rows(folder / "check.csv", count))
-    Image.effect_noise((32, 32), 60).resize((192, 192)).convert("RGB").save(folder / "one.jpg")
-    jpeg = (folder / "one.jpg").read_bytes()
+    rng = np.random.default_rng(0)
     for path in map(Path, read_table(settings.data).path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(jpeg)
+        Image.fromarray(rng.integers(256, size=(32, 32), dtype=np.uint8)).resize((192, 192)).convert("RGB").save(path)
     for label in ("first", "cached"):
         start = time.perf_counter()
         checked_table(settings, split_table(settings))

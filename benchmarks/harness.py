@@ -22,7 +22,14 @@ def write_crops(folder: Path, count: int, side: int = 256) -> list[Path]:
         )
         paths.append(folder / f"{folder.name}{number // 4:05d}" / f"{number}.jpg")
         paths[-1].parent.mkdir(parents=True, exist_ok=True)
-        Image.blend(coarse, fine, 0.15).save(paths[-1], quality=90)
+        picture, paint = (
+            Image.blend(coarse, fine, 0.15),
+            np.random.default_rng([count, number // 4]).integers(256, size=3),
+        )
+        picture.paste(
+            tuple(paint.tolist()), (size[0] // 4, size[1] // 3, size[0] * 3 // 4, size[1] * 2 // 3)
+        )  # its vehicle
+        picture.save(paths[-1], quality=90)
     return paths
 
 
