@@ -40,7 +40,7 @@ def read_and_split(manifest: Path) -> str:
 
 
 def check(folder: Path, count: int) -> None:
-    from rvsl.runs.preparation import checked_table, split_table
+    from rvsl.training.preparation import checked_table, split_table
 
     settings = settings_for(write_rows(folder / "check.csv", count))
     rng = np.random.default_rng(0)

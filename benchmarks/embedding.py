@@ -15,7 +15,7 @@ from PIL import Image
 from torchvision.transforms import Compose, Normalize, Resize, ToTensor
 
 import rvsl
-from rvsl.checkpoint import Checkpoint, Header
+from rvsl.checkpoint import Header, write_checkpoint
 from rvsl.hardware import pick_device
 from rvsl.settings import Trunk
 
@@ -45,7 +45,9 @@ if __name__ == "__main__":
         header = Header(
             method="RVSL", network="rvsl", arguments={"encoder_blocks": 2}, trunk=trunk, image_size=384, vehicles=[]
         )
-        Checkpoint(header, header.build().state_dict(prefix="descriptor.")).write(checkpoint)
+        write_checkpoint(
+            {"rvsl": header.stored(), "state_dict": header.build().state_dict(prefix="descriptor.")}, checkpoint
+        )
         models = {"plain": None, "checkpoint": checkpoint}
         for name, options in () if on_gpu else (("onnx", []), ("int8", [f"int8={scratch}/crops"])):
             export = [sys.executable, "-m", "rvsl.export", f"checkpoint={checkpoint}", f"output_dir={scratch}/{name}"]

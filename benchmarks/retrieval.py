@@ -12,7 +12,7 @@ import torch
 from harness import in_fresh_process, peak_gigabytes, resident_gigabytes, seconds
 
 import rvsl
-from rvsl.retrieval.index import VectorIndex
+from rvsl.gallery.index import VectorIndex
 
 
 def embeddings(count: int, width: int, per_vehicle: int) -> tuple[np.ndarray, np.ndarray]:

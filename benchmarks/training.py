@@ -37,19 +37,19 @@ def measure(overrides: list[str], plain: bool) -> tuple[float, str]:
     os.environ["THP_MEM_ALLOC_ENABLE"] = str(int(not plain))  # The command sets it, but torch is imported before that.
     import torch
 
-    from rvsl.data.module import StepsDataModule
-    from rvsl.methods.base import Method
+    from rvsl.training.datamodule import VehicleDataModule
+    from rvsl.training.module import Method
 
     on_gpu, starts, ends = torch.cuda.is_available(), [], []
     warm_up, timed = (8, 40) if on_gpu else (1, 3)
-    render, step = StepsDataModule.on_after_batch_transfer, Method.training_step
+    render, step = VehicleDataModule.on_after_batch_transfer, Method.training_step
 
     def timed_render(data, batch, dataloader_idx):
         starts.append(time.perf_counter())
         return render(data, batch, dataloader_idx)
 
-    def timed_step(model, batches):
-        values = step(model, batches)
+    def timed_step(model, batch):
+        values = step(model, batch)
         ends.append(time.perf_counter())
         if on_gpu and len(ends) == warm_up:
             torch.cuda.reset_peak_memory_stats()
@@ -57,7 +57,7 @@ def measure(overrides: list[str], plain: bool) -> tuple[float, str]:
             raise Enough
         return values
 
-    StepsDataModule.on_after_batch_transfer, Method.training_step = timed_render, timed_step
+    VehicleDataModule.on_after_batch_transfer, Method.training_step = timed_render, timed_step
     if plain:
         torch.channels_last = torch.contiguous_format
         adam = torch.optim.Adam

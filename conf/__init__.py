@@ -2,6 +2,6 @@
 
 from omegaconf import OmegaConf
 
-PUBLIC_DATA = ("fvrid", "market", "vehicle1m", "vehicleid", "veri", "veriwild", "vric")
+from rvsl.registry import PUBLIC_DATA
 
 OmegaConf.register_new_resolver("default_scale", lambda data: "paper" if data in PUBLIC_DATA else "quick", replace=True)

@@ -25,10 +25,12 @@ workers: null  # processes that decode images; null picks none on a CPU and up t
 study: null  # the ablation table that the run belongs in
 sweep: false  # set by -m
 
-trunk:
-  name: resnet50.tv_in1k  # any timm ResNet; for RVSL+ and the baseline, also any timm ViT
+callbacks: {}  # Lightning callbacks, as +callbacks.NAME._target_=my_module.MyCallback
+
+trunk:  # the backbone
+  name: resnet50.tv_in1k  # any timm backbone; for RVSL one with stages, and for most compared methods a ResNet
   weights: imagenet  # or pretrained, which is the same; or a file; or random
-  blocks: 5  # conv1 to conv5_x; 4 drops the last
+  blocks: 5  # of a ResNet: conv1 to conv5_x; 4 drops the last
   last_stride: 1
   ibn: false  # IBN-a, which needs a weights file
 
@@ -43,10 +45,11 @@ schedule:
   restart_learning_rate: false  # in each phase
 
 optimizer:
-  name: adam  # or sgd or nesterov, with momentum 0.9
+  name: adam  # or adamw; or sgd or nesterov, with momentum 0.9
   lr: 3.5e-4
   new_layer_factor: 1  # multiplies the rate of layers that are not pretrained
   weight_decay: 5.0e-4
+  clip_norm: null  # the largest norm of a step's gradient
   warmup: 0  # share of the cycle
   decay: stepwise  # or cosine
   milestones: []  # shares of the cycle at which a stepwise decay multiplies the rate by gamma

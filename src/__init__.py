@@ -5,19 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rvsl.errors import UserError
+    from rvsl.gallery.gallery import Gallery
     from rvsl.inference.embedder import Embedder
-    from rvsl.inference.gallery import Gallery
+    from rvsl.registry import register
     from rvsl.retrieval.metric import RetrievalScores
     from rvsl.retrieval.scoring import score
+    from rvsl.training.preparation import read_data
 
-__all__ = ["Embedder", "Gallery", "RetrievalScores", "UserError", "score"]
+__all__ = ["Embedder", "Gallery", "RetrievalScores", "UserError", "read_data", "register", "score"]
 
 # Imported on first use, so that `--help` does not wait for torch.
 _HOMES = {
     "Embedder": "rvsl.inference.embedder",
-    "Gallery": "rvsl.inference.gallery",
+    "Gallery": "rvsl.gallery.gallery",
     "RetrievalScores": "rvsl.retrieval.metric",
     "UserError": "rvsl.errors",
+    "read_data": "rvsl.training.preparation",
+    "register": "rvsl.registry",
     "score": "rvsl.retrieval.scoring",
 }
 

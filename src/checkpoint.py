@@ -1,10 +1,10 @@
 """The stored format: tensors and plain values in a `torch.save` file.
 
-Every checkpoint has "rvsl", the header, and "state_dict", the weights. `last.ckpt` adds "resume".
+It is Lightning's, plus "rvsl", the header. Version 1 had only that and "state_dict", and in `last.ckpt` "resume".
 """
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,36 +15,12 @@ from torch import Tensor, nn
 from rvsl.errors import UserError, require_known_version
 from rvsl.files import atomic_write
 from rvsl.nets.base import Blueprint, Network
-from rvsl.nets.compared.baseline import Baseline
-from rvsl.nets.compared.cal import CAL
-from rvsl.nets.compared.hrcn import HRCN
 from rvsl.nets.compared.mprnet import Dehazed, MPRNet
-from rvsl.nets.compared.pven import PVEN
-from rvsl.nets.compared.transreid import TransReID
-from rvsl.nets.compared.vehiclex import VehicleX
-from rvsl.nets.compared.voc import VOC
-from rvsl.nets.compared.vrcf import VRCF
-from rvsl.nets.plus import PlusDescriptor
-from rvsl.nets.rvsl import RVSLDescriptor
 from rvsl.nets.weights import require_intact
+from rvsl.registry import find
 from rvsl.settings import Trunk
 
-FORMAT_VERSION = 1
-
-# A checkpoint picks its network from this list and can name nothing else. Never rename an entry.
-NETWORKS: dict[str, Callable[..., Network]] = {
-    "baseline": Baseline,
-    "cal": CAL,
-    "hrcn": HRCN,
-    "mprnet": MPRNet,
-    "plus": PlusDescriptor,
-    "pven": PVEN,
-    "rvsl": RVSLDescriptor,
-    "transreid": TransReID,
-    "vehiclex": VehicleX,
-    "voc": VOC,
-    "vrcf": VRCF,
-}
+FORMAT_VERSION = 2
 
 
 class Threshold(BaseModel):
@@ -62,10 +38,11 @@ class Header(BaseModel):
     method: str
     setting: str | None = None
     network: str
-    arguments: dict[str, bool | int | float]
+    arguments: dict[str, bool | int | float] = {}
     trunk: Trunk
     image_size: int
-    vehicles: list[str]  # the classes, in order; "" holds a place for a mined identity
+    vehicles: list[str]  # the classes, in order
+    spare_classes: int = 0  # after those; version 1 listed each as the vehicle ""
     cameras: list[str] = []
     views: list[str] = []
     masks: bool = False
@@ -79,36 +56,37 @@ class Header(BaseModel):
     def title(self) -> str:
         return self.method + (f" (setting={self.setting})" if self.setting else "")
 
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"trunk": {"weights"}}) | {"format_version": FORMAT_VERSION}
+
     def build(self, weights: str = "random") -> Network:
-        """The network, with its trunk's starting `weights`."""
-        if self.network not in NETWORKS:
-            raise UserError(f"This release has no network {self.network!r}, only {', '.join(NETWORKS)}. Upgrade rvsl.")
-        counts = len(self.vehicles), len(self.cameras), len(self.views)
+        """The network, with its backbone's starting `weights`."""
+        counts = len(self.vehicles) + self.spare_classes, len(self.cameras), len(self.views)
         blueprint = Blueprint(self.trunk.model_copy(update={"weights": weights}), self.image_size, *counts, self.masks)
         try:
-            network = NETWORKS[self.network](blueprint, **self.arguments)
+            network = find("network", self.network)(blueprint, **self.arguments)
         except TypeError as error:
             raise UserError(
                 f"The network {self.network} does not take {self.arguments}: {error}. Check method.arguments."
             ) from error
-        return Dehazed(NETWORKS["mprnet"](blueprint, **self.dehazer), network) if self.dehazer else network
+        return Dehazed(MPRNet(blueprint, **self.dehazer), network) if self.dehazer else network  # type: ignore[arg-type]
 
 
 class Checkpoint(NamedTuple):
     header: Header
     weights: Mapping[str, Tensor]  # those of `header.build()` start with "descriptor."
-    resume: dict[str, Any] | None = None
-
-    def write(self, path: Path) -> None:
-        contents = {"rvsl": self.header.model_dump(exclude={"trunk": {"weights"}}), "state_dict": dict(self.weights)}
-        buffer = io.BytesIO()  # Writing by itself, torch would hide a full disk behind an error of its own.
-        torch.save(contents | ({"resume": self.resume} if self.resume else {}), buffer)
-        with atomic_write(path) as file:
-            file.write(buffer.getbuffer())
+    contents: dict[str, Any]  # the whole file
 
     def under(self, prefix: str) -> dict[str, Tensor]:
         """The weights of one part, without its prefix."""
         return {name.removeprefix(prefix): value for name, value in self.weights.items() if name.startswith(prefix)}
+
+
+def write_checkpoint(contents: Mapping[str, Any], path: Path) -> None:
+    buffer = io.BytesIO()  # Writing by itself, torch would hide a full disk behind an error of its own.
+    torch.save(contents, buffer)
+    with atomic_write(path) as file:
+        file.write(buffer.getbuffer())
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -120,7 +98,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         contents = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
         version = contents["rvsl"]["format_version"]
         if version <= FORMAT_VERSION:
-            checkpoint = Checkpoint(Header(**contents["rvsl"]), contents["state_dict"], contents.get("resume"))
+            checkpoint = Checkpoint(Header(**contents["rvsl"]), contents["state_dict"], contents)
     except PermissionError:
         raise
     except Exception as error:  # A damaged or foreign file can make the unpickler raise anything.

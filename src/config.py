@@ -4,14 +4,18 @@ import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig, OmegaConf
 
 from rvsl.errors import UserError, stop_on
+from rvsl.registry import plugins
 from rvsl.run_files import flatten, read_run_file
 
 if TYPE_CHECKING:  # Help does not wait for pydantic.
@@ -30,6 +34,22 @@ MAY_CHANGE_ON_RESUME = (
     "trainer.checkpoint_minutes",
     "trainer.enable_progress_bar",
 )
+
+
+def config_folders() -> list[Path]:
+    """Ours, then the `conf` folder of each plugin's package, which is found without importing it."""
+    specs = filter(None, (find_spec(module.partition(".")[0]) for module in plugins()))
+    theirs = (Path(folder, "conf") for spec in specs for folder in spec.submodule_search_locations or ())
+    return [Path(str(files("rvsl.conf"))), *filter(Path.is_dir, theirs)]
+
+
+class _PluginConfigs(SearchPathPlugin):
+    def manipulate_search_path(self, search_path: Any) -> None:
+        for folder in config_folders()[1:]:
+            search_path.append("rvsl", f"file://{folder}")
+
+
+Plugins.instance().register(_PluginConfigs)
 
 
 def compose_config(name: str, *overrides: str, with_hydra: bool = False) -> DictConfig:
@@ -126,10 +146,7 @@ def _validate(values: Any, schema: type[S]) -> S:
     except ValidationError as error:
         problems = []
         for item in error.errors():
-            # For `method`, the second part of the location is its kind rather than a key.
-            key = ".".join(
-                str(part) for index, part in enumerate(item["loc"]) if (index, item["loc"][0]) != (1, "method")
-            )
+            key = ".".join(map(str, item["loc"]))
             message = item["msg"].removeprefix("Value error, ").replace("Extra inputs are not permitted", "unknown key")
             problems.append(f"{key}={item['input']}: {message}" if key else message)
         stop_on(problems, "The config")

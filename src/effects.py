@@ -1,28 +1,7 @@
 """Every setting acts, or is refused: the keys that a command would pass over, given its other settings."""
 
-from collections.abc import Iterator
+from rvsl.settings import Data, Dehaze, Evaluate, Idle, Search, Settings, Synthesize, Train
 
-from rvsl.settings import (
-    Data,
-    Dehaze,
-    Evaluate,
-    PlusMethod,
-    RVSLMethod,
-    Search,
-    Settings,
-    SupervisedMethod,
-    Synthesize,
-    Train,
-)
-
-Idle = Iterator[tuple[str, str]]  # keys, separated by spaces, and why they do nothing
-
-_RVSL_TERMS = {
-    "synthetic": "identity triplet domain_transformation pair_consistency",
-    "real_clear": "render_consistency embedding_consistency adversarial midc colinear",
-    "real_hazy": "render_consistency embedding_consistency adversarial dark_channel total_variation",
-}
-_PLUS_TERMS = "contrastive", "proxy"
 _TRAINING_ONLY = "trainer.compile trainer.activation_checkpointing trainer.checkpoint_minutes"
 
 
@@ -33,23 +12,13 @@ def idle_keys(settings: Settings) -> dict[str, str]:
 
 def recipe_problems(settings: Train) -> list[str]:
     """Parts of the recipe that the method cannot follow, whether a file or the command line gave them."""
-    method, phases, problems = settings.method, settings.schedule.phases, []
-    if isinstance(method, SupervisedMethod):
-        weights = {name: term.weight for name, term in method.losses.items()}
-        follows = {"freeze": method.kind == "supervised", "rendered": "renders" in method.side_inputs}
-        follows["mined"] = method.mining is not None
-    else:
-        weights, is_rvsl = method.weights, isinstance(method, RVSLMethod)
-        terms = dict.fromkeys(" ".join(_RVSL_TERMS.values()).split() if is_rvsl else _PLUS_TERMS)
-        follows = {"streams": is_rvsl, "mined": not is_rvsl}
-        if odd := sorted(weights.keys() ^ terms.keys()):
-            problems.append(f"method.weights.{odd[0]}: {method.name} needs a weight for just {', '.join(terms)}")
-    if not any(weights.values()):
-        problems.append("every loss term has the weight 0, so nothing would be learnt. Give one a weight")
-    for field in ("streams", "freeze", "rendered", "mined"):
-        if not follows.get(field) and any(field in phase.model_dump(exclude_defaults=True) for phase in phases):
-            hint = "schedule=staged is for experiment=rvsl" if field == "streams" else "Take it out"
-            problems.append(f"schedule.phases sets `{field}`, which {method.name} does not follow. {hint}")
+    method, problems = settings.method, settings.method.recipe_problems(settings)
+    if not method.takes_setting and settings.setting.name != "all":
+        problems.append(f"setting={settings.setting.name} is for the compared methods; leave it out for {method.name}")
+    used = {field for phase in settings.schedule.phases for field in phase.model_dump(exclude_defaults=True)}
+    for field in sorted(used - {"share", "lr", *method.phase_fields}):
+        hint = "schedule=staged is for experiment=rvsl" if field == "streams" else "Take it out"
+        problems.append(f"schedule.phases sets `{field}`, which {method.name} does not follow. {hint}")
     return problems
 
 
@@ -58,12 +27,12 @@ def _idle(settings: Settings) -> Idle:
         yield from _data(settings.data)
     if isinstance(settings, Train):
         yield from _training(settings)
-        yield from _method(settings)
+        yield from settings.method.idle_keys(settings)
     if isinstance(settings, Evaluate | Search | Dehaze):
         yield _TRAINING_ONLY, "it is for training"
         if settings.checkpoint and settings.checkpoint.suffix.lower() == ".onnx":
             reason = "an ONNX model runs on the CPU, as it was exported"
-            if settings.trainer.precision == "bf16-mixed":
+            if settings.trainer.precision.endswith("mixed"):
                 yield "trainer.precision", reason
             if settings.trainer.accelerator != "cpu":
                 yield "trainer.accelerator", reason
@@ -86,7 +55,7 @@ def _data(data: Data) -> Idle:
             yield "data.shared_ids", "there is only one folder of images"
     if data.name != "manifest":
         yield "data.columns", "it is for data=manifest"
-    if data.name not in ("vehicleid", "vehicle1m", "veriwild"):
+    if data.name in ("demo", "folder", "manifest", "fvrid", "market", "veri", "vric"):
         yield "data.test_size", f"data={data.name} has no test lists to choose from; data.test_share sizes a drawn test"
 
 
@@ -102,53 +71,7 @@ def _training(settings: Train) -> Idle:
         yield "schedule.restart_learning_rate", "the schedule has one phase"
     if settings.init and trunk.weights != "random":
         yield "trunk.weights", "init= gives every weight"
-    if "vit" in trunk.name.partition(".")[0]:
-        yield "trunk.blocks trunk.last_stride", "it is for a ResNet"
-    if "entity" not in settings.logger:
-        yield "logger", "it is for logger=wandb"
-
-
-def _method(settings: Train) -> Idle:
-    method, phases = settings.method, settings.schedule.phases
-    if isinstance(method, RVSLMethod):
-        trained = {"synthetic"}.union(*(phase.streams for phase in phases)) & set(method.streams)
-        used = (
-            " ".join(_RVSL_TERMS[stream] for stream in trained).split() + ["identity", "triplet"] * method.real_labels
-        )
-        yield (
-            " ".join(f"method.weights.{name}" for name in method.weights if name not in used),
-            "its stream is left out",
-        )
-        if trained == {"synthetic"}:
-            yield "batch.real_images method.real_labels", "no real stream is trained on"
-        if trained == {"synthetic"} or not method.weights.get("adversarial"):
-            yield "method.adversarial method.discriminator_lr", "there is no adversarial term"
-        if not method.weights.get("triplet"):
-            yield "method.triplet_margin", "its term has the weight 0"
-    else:
-        yield "batch.real_images", f"it is for RVSL; {method.name} draws all of its images as batch.vehicles"
-    if isinstance(method, PlusMethod):
-        if not method.weights.get("contrastive"):
-            yield "method.temperature", "its term has the weight 0"
-        if not method.weights.get("proxy"):
-            yield "method.proxy_scale method.proxy_margin", "its term has the weight 0"
-        if method.cluster_distance and not any(phase.mined for phase in phases):
-            yield "method.cluster_distance", "no phase has `mined: true`"
-    if isinstance(method, SupervisedMethod):
-        for name, term in method.losses.items():
-            if term.loss != "identity":
-                yield f"method.losses.{name}.smoothing", "it is for an identity loss"
-            if "triplet" not in term.loss:
-                yield f"method.losses.{name}.margin", "it is for a triplet loss"
-        if "renders" not in method.side_inputs:
-            yield "method.rendered_vehicles", f"{method.name} reads no rendered vehicles"
-        if not any(phase.mined for phase in phases):
-            yield "method.mining", "no phase has `mined: true`"
-    if method.kind != "supervised":
+    if not settings.method.takes_setting:
         yield "setting", "it is for the compared methods"
-    if method.kind == "dehazer":
-        keys = "trunk.name trunk.blocks trunk.last_stride trunk.ibn false_match_rate"
-        yield (
-            keys + " trunk.weights" * (settings.trunk.weights != "random"),
-            f"{method.name} has no trunk to embed with",
-        )
+    if "_target_" not in settings.logger:
+        yield "logger", "it is for logger=wandb or logger=tensorboard"

@@ -1,6 +1,6 @@
 """Score a checkpoint on any data set."""
 
-from rvsl.cli import run_command
+from rvsl.commands.cli import run_command
 
 if __name__ == "__main__":
-    run_command("evaluate", "Evaluate", "rvsl.runs.testing:run_evaluation")
+    run_command("evaluate", "Evaluate")

@@ -1,6 +1,6 @@
 """Write a checkpoint as model.onnx."""
 
-from rvsl.cli import run_command
+from rvsl.commands.cli import run_command
 
 if __name__ == "__main__":
-    run_command("export", "Export", "rvsl.runs.deployment:run_export")
+    run_command("export", "Export")

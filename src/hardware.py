@@ -10,6 +10,8 @@ from rvsl.errors import UserError
 
 log = logging.getLogger(__name__)
 
+TYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
     """Resolve "auto" to the GPU where there is one that works; refuse a GPU where there is none."""
@@ -26,16 +28,17 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if device == torch.device("cuda") else device
 
 
-def uses_bfloat16(precision: str, device: torch.device) -> bool:
+def pick_precision(precision: str, device: torch.device) -> str:
     """Resolve "auto" to bfloat16 only where it is native: emulated, it is slower than float32."""
-    if precision not in ("auto", "bf16-mixed", "32-true"):
-        raise UserError(f"precision is {precision!r}; choose 'auto', 'bf16-mixed' or '32-true'.")
+    if precision != "auto" and precision not in TYPES:
+        raise UserError(f"precision is {precision!r}; choose from auto, {', '.join(TYPES)}.")
     if precision != "auto":
-        return precision == "bf16-mixed"
+        return precision
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = torch.cpu.get_capabilities()
-    return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+    return "bf16-mixed" if native else "32-true"
 
 
 def _missing_kernels(device: torch.device) -> str:

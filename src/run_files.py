@@ -27,6 +27,17 @@ _NOT_RECIPE = (
     "data.columns",
     "data.shared_ids",
 )
+_EXECUTION = [
+    "accelerator",
+    "devices",
+    "num_nodes",
+    "compile",
+    "activation_checkpointing",
+    "checkpoint_minutes",
+    "enable_progress_bar",
+    "profiler",
+]
+_UNUSED = ("trainer.precision", "auto"), ("optimizer.clip_norm", None)
 
 
 def checkpoint_file(folder: Path, name: str = "best") -> Path:
@@ -50,8 +61,9 @@ def read_run_file(path: Path) -> dict[str, Any]:
 def recipe_of(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that decide a run's result, apart from its data and seed, by dotted key."""
     recipe = {key: value for key, value in flatten(config) if not key.startswith(_NOT_RECIPE)}
-    if config["trainer"]["precision"] != "auto":
-        recipe["trainer.precision"] = config["trainer"]["precision"]
+    recipe |= {f"trainer.{key}": value for key, value in config["trainer"].items() if key not in _EXECUTION}
+    # A key that is newer than the stored runs counts only where it is used, so that they keep their names.
+    recipe = {key: value for key, value in recipe.items() if (key, value) not in _UNUSED}
     return recipe | {"ranks": config["trainer"]["devices"] * config["trainer"]["num_nodes"]}
 
 

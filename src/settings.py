@@ -1,8 +1,8 @@
-"""The types and ranges of the settings. Their values and meanings are in `conf/`."""
+"""The types and ranges of the settings. Their meanings and the recipes' values are in `conf/`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -14,11 +14,15 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    model_validator,
+    SerializeAsAny,
 )
 
 from rvsl.errors import UserError
+from rvsl.registry import find
 from rvsl.run_files import checkpoint_file
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Stream = Literal["synthetic", "real_clear", "real_hazy"]
 Domain = Literal[Stream, "rendered"]
@@ -26,6 +30,8 @@ Weather = Literal["clear", "hazy"]
 AdversarialLoss = Literal["saturating", "non_saturating", "least_squares"]
 AveragePrecision = Literal["step", "trapezoid"]
 Labels = Literal["auto", "folders", "names", "none"]
+Idle = Iterator[tuple[str, str]]  # keys, separated by spaces, and why they do nothing
+ONE_POOL = "batch.real_images", "it is for RVSL, whereas this method draws all of its images as batch.vehicles"
 STREAMS: tuple[Stream, ...] = get_args(Stream)
 DOMAINS: tuple[Domain, ...] = get_args(Domain)
 
@@ -54,16 +60,16 @@ class Settings(BaseModel):
 
 
 class Protocol(Settings):
-    same_camera: Literal["dropped", "kept"]
-    average_precision: AveragePrecision
-    one_per_vehicle: Literal["query", "gallery"]
-    trials: Annotated[int, Field(ge=1, le=1000)]
+    same_camera: Literal["dropped", "kept"] = "dropped"
+    average_precision: AveragePrecision = "step"
+    one_per_vehicle: Literal["query", "gallery"] = "query"
+    trials: Annotated[int, Field(ge=1, le=1000)] = 1
 
 
 class Haze(Settings):
-    beta: Range
-    airlight: UnitRange
-    ramp: UnitRange
+    beta: Range = (1, 5)
+    airlight: UnitRange = (0.4, 1)
+    ramp: UnitRange = (0.25, 0.5)
 
 
 class Columns(Settings):
@@ -110,17 +116,20 @@ class Data(Settings):
 
 class Trunk(Settings):
     name: str
-    weights: Annotated[str, BeforeValidator(_not_blank)] = "random"
+    weights: Annotated[str, BeforeValidator(_not_blank)] = "pretrained"
     blocks: Literal[4, 5] = 5
     last_stride: Literal[1, 2] = 2
     ibn: bool = False
 
+    def with_random_weights(self) -> Self:
+        return self.model_copy(update={"weights": "random"})
+
 
 class BatchShape(Settings):
-    vehicles: Annotated[int, Field(ge=2)]
-    images_per_vehicle: Annotated[int, Field(ge=1, le=1024)]
-    real_images: PositiveInt
-    accumulate: PositiveInt
+    vehicles: Annotated[int, Field(ge=2)] = 16
+    images_per_vehicle: Annotated[int, Field(ge=1, le=1024)] = 4
+    real_images: PositiveInt = 18
+    accumulate: PositiveInt = 1
 
     def vehicles_of(self, stream: str, streams: Collection[str]) -> int:
         """P, for one of RVSL's training `streams` whose labels are used."""
@@ -129,94 +138,85 @@ class BatchShape(Settings):
 
 
 class Augmentation(Settings):
-    zoom: Annotated[float, Field(ge=1)]
-    shift: Share
-    flip: Share
-    erase: Share
-    brightness: Share
-    contrast: Share
-    colour_cast: Share
-    blur: NonNegativeFloat
+    zoom: Annotated[float, Field(ge=1)] = 1
+    shift: Share = 0.04
+    flip: Share = 0.5
+    erase: Share = 0.5
+    brightness: Share = 0
+    contrast: Share = 0
+    colour_cast: Share = 0
+    blur: NonNegativeFloat = 0
 
 
 class Phase(Settings):
     share: PositiveFloat
     streams: tuple[Stream, ...] = STREAMS  # RVSL's
     lr: PositiveFloat = 1  # multiplies the learning rate
-    freeze: NonNegativeInt = 0  # how many of the trunk's blocks
+    freeze: NonNegativeInt = 0  # how many of the backbone's blocks
     rendered: bool = False  # whether rendered vehicles join in
     mined: bool = False  # whether identities are mined as it starts, and join in
 
 
 class SchedulePlan(Settings):
-    phases: Annotated[tuple[Phase, ...], Field(min_length=1)]
-    restart_learning_rate: bool
+    phases: Annotated[tuple[Phase, ...], Field(min_length=1)] = (Phase(share=1),)
+    restart_learning_rate: bool = False
 
 
 class Optimizer(Settings):
-    name: Literal["adam", "sgd", "nesterov"]
-    lr: PositiveFloat
-    new_layer_factor: PositiveFloat
-    weight_decay: NonNegativeFloat
-    warmup: Annotated[float, Field(ge=0, lt=1)]
-    decay: Literal["stepwise", "cosine"]
-    milestones: tuple[Share, ...]
-    gamma: Share
+    name: Literal["adam", "adamw", "sgd", "nesterov"] = "adam"
+    lr: PositiveFloat = 3.5e-4
+    new_layer_factor: PositiveFloat = 1
+    weight_decay: NonNegativeFloat = 5e-4
+    clip_norm: PositiveFloat | None = None
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0
+    decay: Literal["stepwise", "cosine"] = "stepwise"
+    milestones: tuple[Share, ...] = ()
+    gamma: Share = 0.1
 
 
-class RVSLMethod(Settings):
-    kind: Literal["rvsl"]
+class MethodSettings(Settings):
+    """The `method` keys, and all that shared code needs to know of a method. By default it reads every label."""
+
+    takes_setting: ClassVar[bool] = True  # whether `setting=` chooses its images
+    retrieves: ClassVar[bool] = True  # whether it is scored by ranking a gallery
+    phase_fields: ClassVar[tuple[str, ...]] = ()  # which it follows, of streams, freeze, rendered and mined
+    kind: str
     name: str
-    streams: tuple[Stream, ...]
-    real_labels: bool
-    encoder_blocks: Literal[1, 2, 3, 4]
-    decoder_width: PositiveInt
-    decoder: Literal["text", "figure"]
-    loss_embedding: Literal["after_neck", "before_neck"]
-    adversarial: AdversarialLoss
-    discriminator_lr: PositiveFloat
-    triplet_margin: NonNegativeFloat
-    weights: dict[str, NonNegativeFloat]
+
+    def build(self, run: "Train", table: "DataFrame") -> tuple[Any, Any]:
+        """The LightningModule and its data module. Import them here, so that a misspelt key need not wait for torch."""
+        raise NotImplementedError
+
+    def trained_streams(self, run: "Train") -> tuple[Stream, ...]:
+        """The domains that it trains on, where the data has them."""
+        return tuple(stream for stream in STREAMS if any(images.startswith(stream) for images in run.setting.images))
+
+    def labelled_streams(self, run: "Train") -> tuple[Stream, ...]:
+        """Those of them whose labels it may read."""
+        return self.trained_streams(run)
+
+    def recipe_problems(self, run: "Train") -> list[str]:
+        return []
+
+    def idle_keys(self, run: "Train") -> Idle:
+        yield ONE_POOL
+
+    def data_problems(self, run: "Train", table: "DataFrame") -> list[str]:
+        labelled, needed = self.labelled_streams(run), run.batch.vehicles if run.batch.images_per_vehicle > 1 else 2
+        if (vehicles := training_vehicles(table, labelled)) >= needed:
+            return []
+        return [
+            f"Too few identities: a batch takes {needed} vehicles, and {vehicles} are left for training in "
+            f"{' and '.join(labelled)} after validation and test. Add vehicles or lower batch.vehicles."
+        ]
 
 
-class PlusMethod(Settings):
-    kind: Literal["plus"]
-    name: str
-    streams: tuple[Stream, ...]
-    real_labels: bool
-    weights: dict[str, NonNegativeFloat]
-    temperature: PositiveFloat
-    proxy_scale: PositiveFloat
-    proxy_margin: NonNegativeFloat
-    cluster_distance: Share
-    whitening: Annotated[float, Field(ge=0, lt=1)]
-    hazy_share: Share
+def training_vehicles(table: "DataFrame", streams: Collection[str]) -> int:
+    return len(set(table.vehicle_id[(table.split == "train") & table.domain.isin(streams)]) - {""})
 
 
-class LossTerm(Settings):
-    loss: Literal["identity", "triplet", "triplet_on_distances", "squared_norm", "mask", "charbonnier", "edge"]
-    output: str
-    target: Literal["vehicles", "cameras", "views", "masks", "clear"] = "vehicles"
-    weight: NonNegativeFloat = 1
-    smoothing: Share = 0
-    margin: NonNegativeFloat | None = None
-
-
-class Mining(Settings):
-    anchor_angle: PositiveFloat
-    member_angle: PositiveFloat
-    limit: PositiveInt
-
-
-class SupervisedMethod(Settings):
-    kind: Literal["supervised", "dehazer"]
-    name: str
-    network: str
-    arguments: dict[str, bool | int | float]
-    losses: dict[str, LossTerm]
-    side_inputs: tuple[Literal["cameras", "views", "masks", "renders", "unlabelled images"], ...]
-    rendered_vehicles: PositiveInt | None
-    mining: Mining | None
+def _by_kind(values: Any) -> Any:
+    return find("method", values.get("kind", "")).model_validate(values) if isinstance(values, dict) else values
 
 
 class TrainingSetting(Settings):
@@ -229,11 +229,20 @@ class Execution(Settings):
     accelerator: Literal["auto", "cpu", "cuda", "gpu"]
     devices: Annotated[int, Field(ge=1, le=64)]
     num_nodes: PositiveInt
-    precision: Literal["auto", "bf16-mixed", "32-true"]
+    precision: Literal["auto", "bf16-mixed", "16-mixed", "32-true"]
     compile: bool = False
     activation_checkpointing: bool
     checkpoint_minutes: NonNegativeFloat
     enable_progress_bar: bool
+
+
+class TrainerFlags(Execution):
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        """The further keys, which are Lightning's own."""
+        return self.model_extra or {}
 
 
 class Train(Settings):
@@ -255,45 +264,39 @@ class Train(Settings):
     batch: BatchShape
     augmentation: Augmentation
     trunk: Trunk
-    method: Annotated[RVSLMethod | PlusMethod | SupervisedMethod, Field(discriminator="kind")]
+    method: Annotated[SerializeAsAny[MethodSettings], BeforeValidator(_by_kind)]
     setting: TrainingSetting
     schedule: SchedulePlan
     optimizer: Optimizer
-    trainer: Execution
+    trainer: TrainerFlags
     logger: dict[str, Any]
+    callbacks: dict[str, dict[str, Any]] = {}
 
     @property
     def resumes_from_checkpoint(self) -> bool:
         return self.resume is not None and checkpoint_file(self.resume, "last").exists()
 
     @property
-    def streams(self) -> tuple[Stream, ...]:
-        """The domains that the run trains on, where the data has them."""
-        if not isinstance(self.method, SupervisedMethod):
-            return self.method.streams
-        if self.method.kind == "dehazer":
-            return ("synthetic",)
-        return tuple(stream for stream in STREAMS if any(images.startswith(stream) for images in self.setting.images))
+    def is_dry_run(self) -> bool:
+        return bool(self.trainer.flags.get("fast_dev_run"))
 
-    @property
-    def labelled_streams(self) -> tuple[Stream, ...]:
-        """Those of `streams` whose labels it may read."""
-        reads_all = isinstance(self.method, SupervisedMethod) or self.method.real_labels
-        return tuple(stream for stream in self.streams if reads_all or stream == "synthetic")
+    def data_arguments(self) -> dict[str, Any]:
+        """What every data module takes."""
+        names = "image_size steps epochs validations schedule batch haze augmentation seed workers"
+        return {name: getattr(self, name) for name in names.split()} | {"protocol": self.data.protocol}
 
-    @model_validator(mode="after")
-    def _fits_together(self) -> Self:
-        method = self.method
-        if method.kind != "supervised" and self.setting.name != "all":
-            raise ValueError(f"setting={self.setting.name} is for the compared methods; leave it out for {method.name}")
-        pairs = not isinstance(method, SupervisedMethod) or any(
-            "triplet" in term.loss for term in method.losses.values()
-        )
-        if pairs and self.batch.images_per_vehicle < 2:
-            raise ValueError(
-                f"{method.name} compares a vehicle's images, so batch.images_per_vehicle must be 2 or more"
-            )
-        return self
+    def module_arguments(self) -> dict[str, Any]:
+        """What every LightningModule takes."""
+        trunk = self.trunk.with_random_weights() if self.init or self.resumes_from_checkpoint else self.trunk
+        return {"trunk": trunk} | {
+            name: getattr(self, name) for name in ("image_size", "optimizer", "false_match_rate")
+        }
+
+    def loss_problems(self, weights: Mapping[str, float], compares_pairs: bool) -> list[str]:
+        problems = [] if any(weights.values()) else ["every loss term has the weight 0, so nothing would be learnt"]
+        if compares_pairs and self.batch.images_per_vehicle < 2:
+            problems.append("this method compares a vehicle's images, so batch.images_per_vehicle must be 2 or more")
+        return problems
 
 
 class Search(Settings):

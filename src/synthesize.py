@@ -1,6 +1,6 @@
 """Write hazy twins of clear images."""
 
-from rvsl.cli import run_command
+from rvsl.commands.cli import run_command
 
 if __name__ == "__main__":
-    run_command("synthesize", "Synthesize", "rvsl.runs.synthesis:run_synthesis")
+    run_command("synthesize", "Synthesize")

@@ -13,8 +13,8 @@ from PIL import Image
 
 from rvsl.config import compose
 from rvsl.data.sources import read_table
-from rvsl.runs.preparation import build, checked_table, split_table
 from rvsl.settings import Train
+from rvsl.training.preparation import build, checked_table, split_table
 
 TINY = [
     "experiment=rvsl",
@@ -81,7 +81,7 @@ def edited(manifest, folder, edit):
 
 def batches(data, steps):
     """What a data module feeds the model at these steps."""
-    return [data.render(part) for parts in data.loader(steps, torch.device("cpu")) for part in parts]
+    return [data.render(part) for parts in data.loader(lambda: steps, torch.device("cpu")) for part in parts]
 
 
 def built(*overrides):

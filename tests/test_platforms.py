@@ -10,7 +10,7 @@ import torch.distributed as dist
 from rvsl import distributed
 from rvsl.errors import UserError
 from rvsl.hardware import pick_device
-from rvsl.runs.launch import launch
+from rvsl.training.launch import launch
 from tests.helpers import train_settings
 
 TWO = train_settings("trainer.devices=2", "trainer.accelerator=cpu").trainer

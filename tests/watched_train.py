@@ -5,14 +5,14 @@ from pathlib import Path
 
 import torch
 
-from rvsl.cli import run_command
+from rvsl.commands.cli import run_command
 from rvsl.distributed import rank
-from rvsl.methods.base import Method
+from rvsl.training.module import Method
 
 FOLDER, LABELS = Path(os.environ["RANK_FILES"]), []
-Method.on_train_start = lambda self: (FOLDER / f"{rank()}.pid").write_text(str(os.getpid()))
+Method.on_fit_start = lambda self: (FOLDER / f"{rank()}.pid").write_text(str(os.getpid()))
 Method.on_train_batch_start = lambda self, batch, index: LABELS.append(batch[1][0].labels)
 Method.on_train_end = lambda self: torch.save((self.state_dict(), LABELS), FOLDER / f"{rank()}.pt")
 
 if __name__ == "__main__":
-    run_command("train", "Train", "rvsl.runs.training:run_training")
+    run_command("train", "Train")

@@ -1,4 +1,5 @@
 # Also send the config, curves, scores and the report's pictures to Weights & Biases. Keys are WandbLogger's.
+_target_: pytorch_lightning.loggers.WandbLogger
 project: rvsl
 entity: null
 name: null  # by default the run's folder

@@ -1,5 +1,5 @@
 # @package _global_
-# HRCN's recipe for VeRi-776. The trunk is frozen during the warm-up.
+# HRCN's recipe for VeRi-776. The backbone is frozen during the warm-up.
 defaults: [/method_defaults, _self_]
 
 method:

@@ -1,5 +1,5 @@
 # @package _global_
-# Minutes on two CPU cores. Every method but RVSL+ gets this trunk, size and augmentation, and 400 steps of 32 labelled images.
+# Minutes on two CPU cores. Every method but RVSL+ gets this backbone, size and augmentation, and 400 steps of 32 labelled images.
 # What a method needs besides is in tuning/quick/.
 scale_name: quick
 steps: 400

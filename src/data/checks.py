@@ -1,13 +1,12 @@
 """What must hold before a run starts. Each check returns its problems, so that all are listed together."""
 
-from collections.abc import Collection
-
 import pandas as pd
 
 from rvsl.data.file_checks import inspect_images
+from rvsl.data.leaks import self_match_problems
 from rvsl.data.table import PART_NAMES, PATH_COLUMNS, evaluation_rows, viewpoints
 from rvsl.errors import some_of
-from rvsl.settings import BatchShape, Data, Protocol, Stream
+from rvsl.settings import Data, Protocol
 
 _ITEM = "\n    "
 
@@ -52,56 +51,8 @@ def match_problems(table: pd.DataFrame, part: str, protocol: Protocol) -> list[s
     return problems
 
 
-def batch_problems(table: pd.DataFrame, batch: BatchShape, labelled_streams: Collection[Stream]) -> list[str]:
-    """Labelled streams that cannot fill a batch."""
-    problems = []
-    training = table[(table.split == "train") & table.domain.isin(labelled_streams)]
-    unlabelled = training.path[(training.vehicle_id == "") & (training.domain == "synthetic")].tolist()
-    vehicles = training[training.vehicle_id != ""].groupby("domain").vehicle_id.nunique()
-    if unlabelled:
-        problems.append(f"Synthetic images need a vehicle_id: {some_of(unlabelled, 3)}. Or make them real_clear.")
-    if vehicles.empty:
-        problems.append(
-            "No labelled clear images (domain 'synthetic') are left to train on. Add some or, if your labelled "
-            "images are hazy, run experiment=rvsl_f, which learns from their labels."
-        )
-    elif set(vehicles.index) == {"synthetic"} != set(labelled_streams):
-        problems.append("This method learns from labelled real images, and there are none. Run experiment=rvsl.")
-    for stream, count in vehicles.items():
-        if count < (needed := batch.vehicles_of(stream, vehicles.index)):
-            key = "batch.vehicles" if stream == "synthetic" or "synthetic" not in vehicles else "batch.real_images"
-            problems.append(
-                f"Too few identities: a batch takes {needed} {stream} vehicles, and {count} are left for training "
-                f"after validation and test. Add vehicles or lower {key}."
-            )
-    return problems
-
-
-def pool_problems(table: pd.DataFrame, batch: BatchShape, labelled_streams: Collection[Stream]) -> list[str]:
-    """The same for a compared method, which draws its batches from all of its streams together."""
-    vehicles, needed = (
-        _training_vehicles(table, labelled_streams),
-        batch.vehicles if batch.images_per_vehicle > 1 else 2,
-    )
-    if vehicles >= needed:
-        return []
-    return [
-        f"Too few identities: a batch takes {needed} vehicles, and {vehicles} are left for training in "
-        f"{' and '.join(labelled_streams)} after validation and test. Add vehicles or lower batch.vehicles."
-    ]
-
-
-def label_problems(table: pd.DataFrame, labelled_streams: Collection[Stream]) -> list[str]:
-    """RVSL+ repeats vehicles to fill a batch, so it needs only two."""
-    real = [stream for stream in labelled_streams if stream != "synthetic"]
-    if real and not _training_vehicles(table, real):
-        return ["method.real_labels=true, but no real training image has a label. Leave it out, or label some."]
-    if _training_vehicles(table, labelled_streams) >= 2:
-        return []
-    return [
-        f"Fewer than 2 labelled vehicles are left for training in {' and '.join(labelled_streams)}. Add labelled clear "
-        "images or, if your labelled images are hazy, set method.real_labels=true."
-    ]
+def scoring_problems(table: pd.DataFrame, part: str, protocol: Protocol, by_content: bool) -> list[str]:
+    return match_problems(table, part, protocol) + self_match_problems(table, part, protocol, by_content)
 
 
 def refuse_idle_haze(clear: pd.DataFrame, data: Data) -> None:
@@ -121,11 +72,6 @@ def has_match(rows: pd.DataFrame, protocol: Protocol) -> bool:
     cameras = viewpoints(gallery).groupby(gallery.vehicle_id.to_numpy()).agg(["first", "nunique"]).loc[query.vehicle_id]
     own = viewpoints(query).to_numpy()
     return bool(((cameras["nunique"] > 1) | (cameras["first"] != own) | (own == "")).any())
-
-
-def _training_vehicles(table: pd.DataFrame, labelled_streams: Collection[Stream]) -> int:
-    training = table[(table.split == "train") & table.domain.isin(labelled_streams)]
-    return len(set(training.vehicle_id) - {""})
 
 
 def _with_their_vehicle(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

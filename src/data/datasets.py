@@ -118,21 +118,21 @@ class ImageRows(Dataset[Decoded]):
 
 class DecodedBatch(NamedTuple):
     step: int
-    lane: int
+    slot: int
     streams: dict[str, Decoded]
 
 
 class TrainingRows(Dataset[list[DecodedBatch]]):
-    """The streams together, indexed by what `CombinedSampler` yields. Haze is drawn anew for every batch."""
+    """The streams together, indexed by one step's `BatchRows`. Haze is drawn anew for every batch."""
 
     def __init__(self, streams: Mapping[str, ImageRows], seed: int) -> None:
         self.streams, self.seed = streams, seed
 
     def __getitem__(self, batches: list[BatchRows]) -> list[DecodedBatch]:
         decoded = []
-        for step, lane, rows in batches:
-            rng = seeded(self.seed, "haze", step, lane)
-            decoded.append(DecodedBatch(step, lane, {name: self.streams[name].load(rows[name], rng) for name in rows}))
+        for step, slot, rows in batches:
+            rng = seeded(self.seed, "haze", step, slot)
+            decoded.append(DecodedBatch(step, slot, {name: self.streams[name].load(rows[name], rng) for name in rows}))
         return decoded
 
 
@@ -141,11 +141,17 @@ def inference_batch_size(image_size: int, device: torch.device) -> int:
     return max(1, min(256, (2**18 if device.type == "cpu" else 2**23) // image_size**2))
 
 
-def batch_loader(dataset: Dataset, batches: Any, device: torch.device, workers: int | None) -> DataLoader:
+def inference_batches(rows: int, image_size: int, device: torch.device) -> list[range]:
+    """Ranks share out whole batches, the same ones as a single process would run."""
+    size = inference_batch_size(image_size, device)
+    return [range(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def batch_loader(dataset: Dataset, batches: Any, count: int, device: torch.device, workers: int | None) -> DataLoader:
     """Load whole batches. By default a GPU gets worker processes; on a CPU they would only compete with the model."""
     on_gpu = device.type == "cuda"
     if workers is None:
-        workers = max(0, min(8, own_cores() - 1, len(batches) // 4)) if on_gpu else 0
+        workers = max(0, min(8, own_cores() - 1, count // 4)) if on_gpu else 0
     return DataLoader(
         dataset, None, sampler=batches, num_workers=workers, pin_memory=on_gpu, worker_init_fn=_outlive_signals
     )

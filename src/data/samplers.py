@@ -1,6 +1,5 @@
 """Which rows each step trains on. Every batch is a function of seed, step and rank alone."""
 
-from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -46,25 +45,5 @@ class GroupSampler:
 
 class BatchRows(NamedTuple):
     step: int
-    lane: int  # which of the step's batches, over all ranks and accumulation
+    slot: int  # which of the step's batches, over all ranks and accumulation
     rows: dict[str, np.ndarray]
-
-
-class CombinedSampler:
-    """Interleave the streams: for each step, this rank's batches of every stream that the step needs."""
-
-    def __init__(
-        self, samplers_at: Callable[[int], Mapping[str, GroupSampler]], steps: range, own_lanes: range, lanes: int
-    ) -> None:
-        self.samplers_at, self.steps, self.own_lanes, self.lanes = samplers_at, steps, own_lanes, lanes
-
-    def __len__(self) -> int:
-        return len(self.steps)
-
-    def __iter__(self) -> Iterator[list[BatchRows]]:
-        for step in self.steps:
-            samplers = self.samplers_at(step).items()
-            yield [
-                BatchRows(step, lane, {name: sampler.batch(step * self.lanes + lane) for name, sampler in samplers})
-                for lane in self.own_lanes
-            ]

@@ -1,6 +1,5 @@
 """From the `data` settings to a split table."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -8,25 +7,13 @@ import pandas as pd
 from rvsl.data.demo.dataset import demo_manifest
 from rvsl.data.leaks import mark_passes
 from rvsl.data.manifest import read_manifest
-from rvsl.data.readers import public
 from rvsl.data.readers.folder import read_folder
-from rvsl.data.readers.fvrid import read_fvrid
 from rvsl.data.shared_ids import settle_shared_ids
 from rvsl.data.splits import draw_test
 from rvsl.data.table import fill_domains, make_table
 from rvsl.errors import UserError
+from rvsl.registry import PUBLIC_DATA, find
 from rvsl.settings import Data
-
-# Each takes `data.root` and `data.test_size`.
-PUBLIC_READERS: dict[str, Callable[[Path, int | None], pd.DataFrame]] = {
-    "fvrid": read_fvrid,
-    "market": public.read_market,
-    "vehicle1m": public.read_vehicle1m,
-    "vehicleid": public.read_vehicleid,
-    "veri": public.read_veri,
-    "veriwild": public.read_veriwild,
-    "vric": public.read_vric,
-}
 
 
 def read_table(data: Data) -> pd.DataFrame:
@@ -54,7 +41,7 @@ def read_table(data: Data) -> pd.DataFrame:
 
 def is_users_own(data: Data) -> bool:
     """A public set is scored as it is published, with whatever repeated pictures it has."""
-    return data.name not in PUBLIC_READERS
+    return data.name not in PUBLIC_DATA
 
 
 def _read_root(data: Data, real_folders: tuple[Path, ...]) -> pd.DataFrame:
@@ -73,6 +60,4 @@ def _read_root(data: Data, real_folders: tuple[Path, ...]) -> pd.DataFrame:
         return read_folder(
             data.root, data.labels, "data.labels", inner, needs_labels=data.domain in (None, "synthetic")
         )
-    if data.name not in PUBLIC_READERS:
-        raise UserError(f"There is no reader for data.name={data.name}. Choose one with data=NAME; --help lists them.")
-    return PUBLIC_READERS[data.name](data.root, data.test_size)
+    return find("reader", data.name)(data.root, data.test_size)

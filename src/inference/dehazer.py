@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import timm
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
@@ -24,6 +25,8 @@ _MULTIPLE = 16
 class RVSLDehazer(Network):
     """E_H, then D_C."""
 
+    restores = True
+
     def __init__(self, descriptor: RVSLDescriptor, width: int, full_resolution_convs: bool) -> None:
         super().__init__()
         self.encoder = descriptor.hazy_encoder
@@ -37,11 +40,15 @@ class Dehazer(Model):
     def __init__(self, checkpoint: Path, device: str, precision: str) -> None:
         header, network = load_network(checkpoint)
         if isinstance(network, RVSLDescriptor) and header.decoder:
+            if timm.get_pretrained_cfg_value(header.trunk.name, "fixed_input_size"):
+                raise UserError(
+                    f"{header.trunk.name} takes images of one size only. Dehaze with a convolutional backbone."
+                )
             network = RVSLDehazer(network, *header.decoder)
             load_weights(network.decoder, read_checkpoint(checkpoint).under("clear_decoder."), checkpoint)
         elif isinstance(network, Dehazed):
             network = network.dehazer
-        elif header.network != "mprnet":
+        elif not network.restores:
             raise UserError(f"{header.title} does not dehaze. Use a checkpoint of RVSL, MPRNet or setting=dehaze.")
         super().__init__(network, header, device, precision)
 

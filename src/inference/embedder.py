@@ -62,7 +62,7 @@ class Embedder(Model):
     def __init__(
         self, network: Network, header: Header, device: str | torch.device, precision: str, workers: int | None = None
     ) -> None:
-        if header.network == "mprnet":
+        if network.restores:
             raise UserError(
                 "This checkpoint is a dehazer, and gives no embeddings. Use that of a run with setting=dehaze."
             )
@@ -78,7 +78,7 @@ class Embedder(Model):
         Args:
             checkpoint: None downloads a stock ImageNet trunk, which was taught neither haze nor vehicles.
             device: "auto" takes a GPU if there is one. An ONNX file always runs on the CPU in float32.
-            precision: "bf16-mixed", "32-true", or "auto" for bfloat16 where the hardware has it.
+            precision: "bf16-mixed", "16-mixed", "32-true", or "auto" for bfloat16 where the hardware has it.
         """
         if checkpoint is None:
             log.warning(f"No checkpoint was given, so this uses a stock pretrained trunk, {STOCK.trunk.name}.")
@@ -99,7 +99,10 @@ class Embedder(Model):
             self.header.model_dump(include={"network", "arguments", "image_size", "dehazer"}),
             self.header.trunk.last_stride,
         )
-        digest = hashlib.sha256(f"{settings} {self.bfloat16}".encode())
+        precision = (
+            self.dtype if self.dtype == torch.float16 else self.dtype == torch.bfloat16
+        )  # as stored indexes have it
+        digest = hashlib.sha256(f"{settings} {precision}".encode())
         for weight in self.network.state_dict().values():
             digest.update(weight.numpy(force=True).tobytes())
         return digest.hexdigest()

@@ -7,10 +7,10 @@ from lightning_utilities import apply_to_collection
 from torch import Tensor
 
 from rvsl.checkpoint import Header
-from rvsl.data.datasets import Decoded, ImageRows, batch_loader, inference_batch_size
+from rvsl.data.datasets import Decoded, ImageRows, batch_loader, inference_batches
 from rvsl.distributed import gather, rank, world_size
 from rvsl.errors import UserError
-from rvsl.hardware import pick_device, uses_bfloat16
+from rvsl.hardware import TYPES, pick_device, pick_precision
 from rvsl.nets.base import Network
 from rvsl.nets.folding import folded
 from rvsl.progress import progress_bar
@@ -22,14 +22,14 @@ class Model:
     ) -> None:
         self.header, self.device = header, pick_device(device)
         self.workers = workers  # processes that decode rows of the table
-        self.bfloat16 = uses_bfloat16(precision, self.device)
+        self.dtype = TYPES[pick_precision(precision, self.device)]
         self.network: Network = network.to(self.device)
-        self.runnable = folded(self.network, self.bfloat16)
+        self.runnable = folded(self.network, self.dtype)
 
     @torch.no_grad()
     def run(self, *inputs: Tensor) -> Tensor:
         """The network's float32 output for inputs that are on its device."""
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             output = self.runnable(*inputs).float()
         if not output.isfinite().all():
             raise UserError(
@@ -39,13 +39,10 @@ class Model:
         return output
 
     def map_rows(self, function: Callable[[Decoded], Tensor], rows: ImageRows) -> Tensor:
-        """Apply `function` to each row exactly once, and return the results in order on every rank.
-
-        Ranks share out whole batches, the same ones as a single process would run.
-        """
-        size = inference_batch_size(rows.size, self.device)
-        batches = [range(start, min(start + size, len(rows))) for start in range(0, len(rows), size)]
-        loader = batch_loader(rows, batches[rank() :: world_size()], self.device, self.workers)
+        """Apply `function` to each row exactly once, and return the results in order on every rank."""
+        batches = inference_batches(len(rows), rows.size, self.device)
+        share = batches[rank() :: world_size()]
+        loader = batch_loader(rows, share, len(share), self.device, self.workers)
         own = [
             function(apply_to_collection(batch, Tensor, Tensor.to, self.device)).cpu()
             for batch in progress_bar(loader, "Scoring", delay=5)

@@ -1,6 +1,7 @@
 """`model.onnx`: float32 RGB in [0, 1], (N, 3, H, W), to the checkpoint's own vectors."""
 
 import hashlib
+import json
 import logging
 import warnings
 from pathlib import Path
@@ -82,7 +83,7 @@ def export_onnx(network: Network, header: Header) -> tuple[bytes, float]:
         node.metadata_props.clear()  # stack traces, with this machine's paths
     # A deployed model does not carry the ids of the vehicles that it trained on.
     metadata = {
-        "rvsl": header.model_copy(update={"vehicles": []}).model_dump_json(exclude={"trunk": {"weights"}}),
+        "rvsl": json.dumps(header.stored() | {"vehicles": []}),
         "input_size": str(size),
         "checksum": _UNSEALED,
     }

@@ -42,6 +42,7 @@ class Network(nn.Module):
     # A network that ranks otherwise names its distance, and sets `distances`: (Q, D), (G, D) -> (Q, G).
     distance_name = "euclidean"
     distances: Callable[[Tensor, Tensor], Tensor] | None = None
+    restores = False  # whether `forward` gives dehazed images instead
     takes_cameras = False  # if so, `forward` also takes camera and view numbers
 
     def outputs(self, examples: Examples) -> Outputs:

@@ -5,7 +5,7 @@ from torch import nn
 
 from rvsl.errors import UserError
 from rvsl.nets.discriminator import PatchDiscriminator
-from rvsl.nets.recompute import BLOCKS
+from rvsl.nets.recompute import blocks_of
 
 
 def compile_blocks(model: nn.Module, device: torch.device) -> None:
@@ -18,6 +18,5 @@ def compile_blocks(model: nn.Module, device: torch.device) -> None:
         ) from error
     # Each shape and mode of a block is a variant of the same function.
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1024
-    for block in model.modules():
-        if isinstance(block, (*BLOCKS, PatchDiscriminator)):
-            block.compile(dynamic=False)
+    for block in (*blocks_of(model), *(own for own in model.modules() if isinstance(own, PatchDiscriminator))):
+        block.compile(dynamic=False)

@@ -11,7 +11,7 @@ from rvsl.nets.base import Network
 
 
 @torch.no_grad()
-def folded(network: Network, bfloat16: bool) -> Network:
+def folded(network: Network, dtype: torch.dtype) -> Network:
     """Merge each BatchNorm into the convolution before it, and store convolutions in the type that they run in."""
     copy = deepcopy(network).eval().requires_grad_(False)
     for parent in list(copy.modules()):
@@ -19,6 +19,6 @@ def folded(network: Network, bfloat16: bool) -> Network:
             for (name, conv), (next_name, norm) in pairwise(list(parent.named_children())):
                 if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
                     merged = nn.utils.fuse_conv_bn_eval(conv, norm)
-                    setattr(parent, name, merged.bfloat16() if bfloat16 else merged)
+                    setattr(parent, name, merged.to(dtype))
                     setattr(parent, next_name, nn.Identity())
     return copy.to(memory_format=torch.channels_last)

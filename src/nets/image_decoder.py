@@ -1,6 +1,7 @@
 """D_H and D_C, which render one weather from the other weather's features."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rvsl.nets.base import conv_bn_relu
@@ -23,7 +24,8 @@ class ImageDecoder(nn.Module):
             self.to_image.extend([conv_bn_relu(width, width), nn.Conv2d(width, 3, 3, padding=1)])
 
     def forward(self, encoded: Encoded) -> Tensor:
-        joined = torch.cat([self.to_skip(encoded.features), encoded.skip], dim=1)
+        half, maps = encoded.half_size, (self.to_skip(encoded.features), encoded.skip)  # A ResNet's have that size.
+        joined = torch.cat([own if own.shape[2:] == half else F.interpolate(own, half) for own in maps], dim=1)
         return self.to_image(joined).float().sigmoid()
 
 

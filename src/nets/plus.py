@@ -1,11 +1,11 @@
-"""The network of RVSL+: one trunk for both weathers, a BNNeck, and a whitening."""
+"""The network of RVSL+: one backbone for both weathers, a BNNeck, and a whitening."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from rvsl.nets.backbones import any_backbone, pool
 from rvsl.nets.base import Blueprint, Network, bn_neck
-from rvsl.nets.trunk import any_trunk, pool
 
 
 class PlusDescriptor(Network):
@@ -13,7 +13,7 @@ class PlusDescriptor(Network):
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        self.trunk, channels = any_trunk(blueprint.trunk, blueprint.image_size)
+        self.trunk, channels = any_backbone(blueprint.trunk, blueprint.image_size)
         self.neck = bn_neck(channels)
         self.register_buffer("whitening", torch.eye(channels))
 

@@ -5,31 +5,32 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 
 import torch
-from timm.models.resnet import BasicBlock, Bottleneck
-from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.checkpoint import checkpoint
 
-from rvsl.nets.compared import mprnet
-from rvsl.nets.image_decoder import ImageDecoder
 
-BLOCKS = BasicBlock, Bottleneck, Block, mprnet.Block, ImageDecoder
+def blocks_of(module: nn.Module) -> Iterator[nn.Module]:
+    """The outermost residual blocks, as timm names them, and the image decoders."""
+    if type(module).__name__.endswith(("Block", "Bottleneck", "Residual", "ImageDecoder")):
+        yield module
+    else:
+        for child in module.children():
+            yield from blocks_of(child)
 
 
 def recompute_activations(model: nn.Module) -> None:
     """Make each residual block and image decoder keep only its input, and run again in the backward pass."""
-    for block in model.modules():
-        if isinstance(block, BLOCKS):
-            block.forward = partial(_forward, block)  # type: ignore[method-assign]
+    for block in blocks_of(model):
+        block.forward = partial(_forward, block)
 
 
-def _forward(block: nn.Module, inputs: object) -> Tensor:
-    forward = partial(type(block).forward, block)
+def _forward(block: nn.Module, *inputs: object, **options: object) -> Tensor:
+    forward = partial(type(block).forward, block, **options)
     if not torch.is_grad_enabled():
-        return forward(inputs)
+        return forward(*inputs)
     contexts = nullcontext(), _replaying(block, block.training)
-    return checkpoint(forward, inputs, use_reentrant=False, context_fn=lambda: contexts)
+    return checkpoint(forward, *inputs, use_reentrant=False, context_fn=lambda: contexts)
 
 
 @contextmanager

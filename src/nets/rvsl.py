@@ -1,16 +1,18 @@
-"""The two halves of RVSL's ResNet, and their composition at inference."""
+"""The two halves of RVSL's backbone, and their composition at inference."""
 
 from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from rvsl.errors import UserError
+from rvsl.nets.backbones import Pretrained, is_resnet, stages
 from rvsl.nets.base import Blueprint, Network, average_pool, bn_neck
-from rvsl.nets.trunk import Pretrained, resnet_blocks
 
 
 class Encoded(NamedTuple):
-    skip: Tensor  # after conv1, at half the image's size
+    skip: Tensor  # after the first block
     features: Tensor
+    half_size: tuple[int, int]  # of the image
 
 
 class Embedded(NamedTuple):
@@ -19,24 +21,24 @@ class Embedded(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """E_C or E_H: the first blocks of a ResNet. Takes RGB in [0, 1]."""
+    """E_C or E_H: the first blocks of a backbone. Takes RGB in [0, 1]."""
 
-    def __init__(self, stem: nn.Module, stages: list[nn.Module], channels: list[int]) -> None:
+    def __init__(self, stem: nn.Module, blocks: list[nn.Module], channels: list[int]) -> None:
         super().__init__()
-        self.stem, self.stages = Pretrained(stem), Pretrained(*stages)
+        self.stem, self.stages = Pretrained(stem), Pretrained(*blocks)
         self.skip_channels, self.channels = channels[0], channels[-1]
 
     def forward(self, images: Tensor) -> Encoded:
         skip = self.stem(images)
-        return Encoded(skip, self.stages(skip))
+        return Encoded(skip, self.stages(skip), (images.shape[2] // 2, images.shape[3] // 2))
 
 
 class ReIDDecoder(nn.Module):
-    """D_ReID: the ResNet's blocks after the encoder's, average pooling, and a BatchNorm with no shift."""
+    """D_ReID: the backbone's blocks after the encoder's, average pooling, and a BatchNorm with no shift."""
 
-    def __init__(self, stages: list[nn.Module], channels: int) -> None:
+    def __init__(self, blocks: list[nn.Module], channels: int) -> None:
         super().__init__()
-        self.stages, self.neck, self.channels = Pretrained(*stages), bn_neck(channels), channels
+        self.stages, self.neck, self.channels = Pretrained(*blocks), bn_neck(channels), channels
 
     def forward(self, features: Tensor) -> Embedded:
         pooled = average_pool(self.stages(features))
@@ -48,16 +50,19 @@ class RVSLDescriptor(Network):
 
     def __init__(self, blueprint: Blueprint, encoder_blocks: int) -> None:
         super().__init__()
-        trunk = blueprint.trunk
-        (stem, *stages), channels = resnet_blocks(trunk)
-        own, rest = stages[: encoder_blocks - 1], stages[encoder_blocks - 1 :]
-        if encoder_blocks == 1:  # The cut is after conv1's max-pool, which opens the next stage.
+        (stem, *others), channels, reductions = stages(blueprint.trunk, blueprint.image_size)
+        if encoder_blocks > len(channels):
+            raise UserError(f"{blueprint.trunk.name} has {len(channels)} blocks. Lower method.encoder_blocks.")
+        own, rest = others[: encoder_blocks - 1], others[encoder_blocks - 1 :]
+        if encoder_blocks == 1 and is_resnet(
+            blueprint.trunk.name
+        ):  # The cut is after the max-pool that opens the next.
             pool, *first_stage = rest[0].children()
             own, rest[0] = [pool], nn.Sequential(*first_stage)
         self.hazy_encoder = Encoder(stem, own, channels[:encoder_blocks])
         self.reid_decoder = ReIDDecoder(rest, channels[-1])
-        # How often a decoder must double the features to reach the skip.
-        self.doublings = max(1, encoder_blocks - 1) - (encoder_blocks == trunk.blocks and trunk.last_stride == 1)
+        # How often a decoder must double the features to reach half the image's size.
+        self.doublings = max(1, reductions[encoder_blocks - 1].bit_length() - 2)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.reid_decoder(self.hazy_encoder(images).features).after_neck

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from rvsl.errors import UserError, some_of
+from rvsl.reporting.tables import REFERENCE
 from rvsl.run_files import read_run_file, recipe_of
 
 log = logging.getLogger(__name__)
@@ -85,20 +86,19 @@ def _tell_recipes_apart(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def _name_references(summary: pd.DataFrame) -> pd.DataFrame:
-    """Compare each row with the nearest recipe, whatever its name: of its study's method, or else of RVSL."""
-    summary = summary.assign(reference="")
+    """Compare each row with the nearest recipe, whatever its variant: of its study's method, or else of the paper's."""
+    summary = summary.assign(reference="", family=summary.method.str.replace(r"(,| \[).*", "", regex=True))
     for _, rows in summary.groupby("group"):
         recipes = {text: json.loads(text) for text in rows.recipe.unique()}
-        whole = rows[rows.study == ""].drop_duplicates("recipe").set_index("recipe").method
-        for (study, text), own in rows.groupby(["study", "recipe"]):
-            # The study of RVSL+ holds baselines too.
-            kinds = [recipes[each]["method.kind"] for each in rows.recipe[rows.study == study]] if study else ["rvsl"]
-            kind = "plus" if study.startswith("RVSL+") else max(kinds, key=kinds.count)
-            recipe, labels = recipes[text], bool(study and recipes[text].get("method.real_labels"))
-            gaps = {
-                name: sum(other.get(key) != recipe.get(key) for key in other.keys() | recipe.keys())
-                for name, other in zip(whole, map(recipes.get, whole.index), strict=True)
-                if other and other["method.kind"] == kind and (labels or not other.get("method.real_labels"))
-            }
-            summary.loc[own.index, "reference"] = min(gaps, key=gaps.__getitem__, default="")
-    return summary.drop(columns="recipe")
+        whole = rows[rows.study == ""].drop_duplicates(["recipe", "method"])
+        for (study, family, text), own in rows.groupby(["study", "family", "recipe"]):
+            # A study may name its method, as "RVSL+ ingredients" does.
+            families = [study.partition(" ")[0], family, REFERENCE] if study else [REFERENCE]
+            candidates = whole[whole.family == next(filter(set(whole.family).__contains__, families), None)]
+            gaps = [
+                sum(recipes[other].get(key) != recipes[text].get(key) for key in recipes[text])
+                for other in candidates.recipe
+            ]
+            if gaps:
+                summary.loc[own.index, "reference"] = candidates.method.iloc[gaps.index(min(gaps))]
+    return summary.drop(columns=["recipe", "family"])

@@ -73,7 +73,7 @@ def _training_curves(history: pd.DataFrame) -> list[str]:
     for column in history.columns[history.columns.str.contains("/")]:
         points = history[["step", column]].dropna().reset_index(drop=True)
         points = points.groupby(points.index * _POINTS // max(_POINTS, len(points))).mean()
-        group, name = column.split("/")
+        group, name = column.split("/", 1)
         groups.setdefault(group, {})[name] = pd.Series(points[column].to_numpy(), index=points.step)
     return [
         line_plot(lines, "Validation", "step")

@@ -10,7 +10,7 @@ import pytest
 import torch
 from submitit.core.job_environment import JobEnvironment
 
-from rvsl.callbacks.history import History
+from rvsl.training.signals import Signals
 from tests.helpers import command, edited, failure, make_tree, metrics, read_step, same_weights, trained, weights
 from tests.processes import CPU, ending, started, succeeds, wait_for_step, wait_until
 
@@ -28,14 +28,14 @@ def after_step(monkeypatch):
     """Arrange for something to happen, once, as a step of an in-process run ends."""
 
     def arrange(step, action):
-        record, pending = History.on_train_batch_end, [action]
+        record, pending = Signals.on_train_batch_end, [action]
 
         def hook(self, trainer, model, outputs, batch, index):
             record(self, trainer, model, outputs, batch, index)
             if batch[0] + 1 == step and pending:
                 pending.pop()()
 
-        monkeypatch.setattr(History, "on_train_batch_end", hook)
+        monkeypatch.setattr(Signals, "on_train_batch_end", hook)
 
     return arrange
 

@@ -21,10 +21,9 @@ from tests.helpers import built, command, failure, train_settings
         ("optimizer.gamma=0.5", "decay=stepwise"),
         ("optimizer={gamma:0.5}", "decay=stepwise"),
         ("batch.real_images=9", "it is for RVSL"),
-        ("trunk.last_stride=1", "for a ResNet"),
         ("init=a.ckpt trunk.weights=b.pth", "init= gives every weight"),
         ("experiment=ablation/syn method.weights.midc=1", "its stream is left out"),
-        ("experiment=baseline +method.losses.identity.margin=1", "for a triplet loss"),
+        ("experiment=baseline +method.losses.identity.margin=1", "for the triplet loss"),
         ("data.test_size=800", "no test lists"),
         ("data=folder data.root=a data.columns.path=file", "for data=manifest"),
         ("+logger.project=mine", "for logger=wandb"),
@@ -56,6 +55,11 @@ def test_one_that_can_is_not(overrides):
 def test_the_data_itself_may_leave_a_setting_idle(tiny, override):
     with pytest.raises(UserError, match=f"{override.partition('=')[0]} has no effect"):
         built(*tiny, override)
+
+
+def test_a_resnets_keys_are_refused_for_other_backbones(tiny):
+    with pytest.raises(UserError, match="for a ResNet"):
+        built(*tiny, "method=baseline", "trunk.name=test_vit", "trunk.last_stride=1")
 
 
 def test_epochs_set_the_length_at_any_scale(tiny):

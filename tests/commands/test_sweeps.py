@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import rvsl
+from rvsl.commands import train as training
 from rvsl.errors import UserError
-from rvsl.runs import training
 from tests.helpers import command, edited, failure, metrics, same_weights, trained, weights
 
 
@@ -64,11 +64,11 @@ def test_a_single_dehaze_run_reuses_only_runs_of_its_own_seed(grid, tiny, tmp_pa
 def test_a_failed_job_loses_no_other_and_a_restart_runs_only_it(tiny, tmp_path, monkeypatch):
     sweep, fit, seeds = ("-m", *tiny, "method=baseline", "seed=0,1,2", f"output_dir={tmp_path}"), training.fit, []
 
-    def fit_unless_first_try(model, *arguments):
-        seeds.append(model.settings.seed)
+    def fit_unless_first_try(settings, *arguments):
+        seeds.append(settings.seed)
         if seeds == [0, 1]:
             raise UserError("out of luck")
-        return fit(model, *arguments)
+        return fit(settings, *arguments)
 
     monkeypatch.setattr(training, "fit", fit_unless_first_try)
     assert command("train", *sweep)[0] == 1

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from rvsl.runs import synthesis
+from rvsl.commands import synthesize as synthesis
 from tests.helpers import TINY, command, edited, failure, make_tree
 
 NAMES = ["a/1.png", "a/1.jpg", "b é/2.PNG", "b é/3.bmp"]

@@ -2,13 +2,12 @@ import re
 import subprocess
 import sys
 from importlib.resources import files
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 import torch
 
-from rvsl.data.sources import PUBLIC_READERS
+from rvsl.registry import PUBLIC_DATA
 from tests.helpers import (
     batches,
     built,
@@ -32,7 +31,7 @@ OPTIONS = [
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_config_composes(option):
-    paper = option == "scale=paper" or option.removeprefix("data=") in PUBLIC_READERS
+    paper = option == "scale=paper" or option.removeprefix("data=") in PUBLIC_DATA
     overrides = "experiment=rvsl", option, "data.root=anywhere", *["method=baseline"] * option.startswith("setting")
     assert train_settings(*overrides).scale_name == ("paper" if paper else "quick")
     if not option.startswith("scale") and "plus" not in option:
@@ -75,11 +74,11 @@ def test_the_best_checkpoint_is_chosen_on_validation_alone(tiny, tmp_path, monke
     """Released fault 5: it was chosen on the test split."""
     scores, sizes = iter([0.2, 0.9, 0.4]), []
 
-    def fake_scores(embedder, rows, *args):
-        sizes.append(len(rows))
-        return SimpleNamespace(scores={"mAP": next(scores), "rank1": 0.0}, threshold=lambda rate: None)
+    def fake_scores(model, metric):
+        sizes.append(sum(len(side.vehicles) for side in metric.sides()))
+        return {"mAP": next(scores), "rank1": 0.0}
 
-    monkeypatch.setattr("rvsl.runs.fitting.score_retrieval", fake_scores)
+    monkeypatch.setattr("rvsl.training.module.Method.validation_scores", fake_scores)
     trained(tmp_path, *tiny, "validations=3")
     assert sizes == [12] * 3  # the 3 validation vehicles; the test split has 4
     assert metrics(tmp_path)["step"] == 2
@@ -90,7 +89,7 @@ def test_last_holds_all_that_training_needs_to_go_on(run):
     """Released fault 7: nothing was kept to resume from."""
     last = torch.load(run / "checkpoints/last.ckpt", weights_only=True)
     assert last["rvsl"]["step"] == 3
-    assert [int(state["state"][0]["step"]) for state in last["resume"]["optimizers"]] == [3, 2]
+    assert [int(state["state"][0]["step"]) for state in last["optimizer_states"]] == [3, 2]
 
 
 def test_every_network_trains_and_the_classifier_outlives_the_stages(tiny, tmp_path):
@@ -98,9 +97,20 @@ def test_every_network_trains_and_the_classifier_outlives_the_stages(tiny, tmp_p
     overrides = *tiny, "schedule=staged", "method.decoder=figure", "method.adversarial=least_squares"
     start = built(*overrides)[0].state_dict()
     last = torch.load(trained(tmp_path, *overrides) / "checkpoints/last.ckpt", "cpu", weights_only=True)
-    for name in ("classifier.weight", *(name for name in start if name.endswith((".0.0.weight", "layers.0.weight")))):
+    model = built(*overrides)[0]
+    networks = [
+        model.clear_encoder,
+        *model.descriptor.children(),
+        model.hazy_decoder,
+        model.clear_decoder,
+        model.classifier,
+    ]
+    firsts = [next(network.parameters()) for network in (*networks, *model.discriminators.values())]
+    names = [name for name, weight in model.named_parameters() if any(weight is first for first in firsts)]
+    assert len(names) == 8
+    for name in names:
         assert 0 < (last["state_dict"][name] - start[name]).abs().max() < 0.01, name
-    assert {int(state["step"]) for state in last["resume"]["optimizers"][0]["state"].values()} == {3}
+    assert {int(state["step"]) for state in last["optimizer_states"][0]["state"].values()} == {3}
     assert not last["state_dict"]["descriptor.reid_decoder.neck.bias"].any()
 
 
@@ -124,7 +134,7 @@ def test_without_real_streams_or_validation_rows_the_run_says_so(tiny, manifest,
 
 
 def test_a_nan_names_its_term_and_finishes_nothing(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("rvsl.methods.rvsl.colinear_loss", lambda clear, hazy: hazy.mean() * torch.nan)
+    monkeypatch.setattr("rvsl.methods.rvsl.module.colinear_loss", lambda clear, hazy: hazy.mean() * torch.nan)
     message = failure("train", *tiny, "validations=3", f"output_dir={tmp_path}")
     assert "step 2: real_clear/colinear is NaN" in message
     assert "midc" not in message
@@ -146,7 +156,7 @@ def test_a_nan_names_its_term_and_finishes_nothing(tiny, tmp_path, monkeypatch):
         ("method.adversarial=hinge", "least_squares"),
         ("data.root=/no/such (é).csv", "/no/such (é).csv is not a file"),
         ("trunk.weights=/no/such.pth", "/no/such.pth does not exist"),
-        ("trunk.name=vit_base_patch16_224", "not a timm ResNet"),
+        ("trunk.name=test_vit", "cannot be cut into stages"),
         ("batch.vehicles=9", "a batch takes 9 synthetic vehicles, and 8 are left"),
     ],
 )

@@ -6,7 +6,8 @@ import struct
 import pytest
 from wandb.proto.wandb_internal_pb2 import Record
 
-from rvsl.runs import training, workspace
+from rvsl.commands import dashboard as workspace
+from rvsl.commands import train as training
 from tests.helpers import command, metrics
 
 BLOCK = 32768

@@ -5,7 +5,7 @@ import pytest
 
 from rvsl.data.table import evaluation_rows
 from rvsl.errors import UserError
-from rvsl.inference.evaluation import trial_queries
+from rvsl.evaluation.scores import trial_queries
 from tests.helpers import command, failure, make_tree, metrics, table_of, train_settings
 
 

@@ -111,7 +111,7 @@ def test_a_checkpoint_runs_no_code(contents, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize(("key", "value"), [("format_version", 2), ("network", "os.system")])
+@pytest.mark.parametrize(("key", "value"), [("format_version", 3), ("network", "os.system")])
 def test_a_checkpoint_from_a_later_release_is_named_as_such(contents, tmp_path, key, value):
     contents["rvsl"][key] = value
     torch.save(contents, tmp_path / "later.ckpt")

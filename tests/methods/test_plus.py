@@ -11,9 +11,9 @@ from sklearn.cluster import AgglomerativeClustering
 
 import rvsl
 from rvsl.losses.contrastive import contrastive_loss, proxy_loss
-from rvsl.methods.base import Method
+from rvsl.methods.rvsl_plus import clustering
 from rvsl.nets.plus import whitening_of
-from rvsl.retrieval import clustering
+from rvsl.training.module import Method
 from tests.helpers import (
     batches,
     built,
@@ -88,7 +88,7 @@ def test_only_training_rows_take_part_and_real_haze_is_never_hazed(plus):
 
 def test_made_up_identities_join_the_training(plus_run):
     stored = torch.load(plus_run / "checkpoints/last.ckpt", weights_only=True)
-    assert stored["resume"]["data"]["labels"].max() >= len(stored["rvsl"]["vehicles"])
+    assert stored["PlusDataModule"]["labels"].max() >= len(stored["rvsl"]["vehicles"])
     assert not stored["state_dict"]["descriptor.whitening"].equal(torch.eye(64))
 
 
@@ -127,7 +127,7 @@ def test_it_resumes_exactly_at_and_after_a_regrouping(plus, plus_run, tmp_path, 
 
 def test_two_ranks_end_with_identical_weights(plus, tmp_path):
     watched = {"module": "tests.watched_train", "environment": {"RANK_FILES": str(tmp_path)}}
-    assert "made-up identities" in succeeds(*plus, "trainer.devices=2", f"output_dir={tmp_path}/run", **watched)
+    assert "pseudo-labels" in succeeds(*plus, "trainer.devices=2", f"output_dir={tmp_path}/run", **watched)
     assert same_weights(*(torch.load(tmp_path / f"{rank}.pt")[0] for rank in (0, 1)))
 
 

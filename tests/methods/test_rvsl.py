@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from rvsl.methods.rvsl import Pass
+from rvsl.methods.rvsl.module import Pass
 from tests.helpers import batches, built
 
 REACHES = {

@@ -5,7 +5,7 @@ import torch
 
 import rvsl
 from rvsl.data.manifest import read_manifest
-from rvsl.retrieval.mining import mine_identities
+from rvsl.methods.supervised.mining import mine_identities
 from tests.helpers import batches, built, edited, for_mprnet, metrics, train_settings, trained, weights
 
 METHODS = ["baseline", "vrcf", "voc", "dmt", "cal", "vehiclex", "transreid", "pven", "hrcn"]
@@ -110,7 +110,7 @@ def test_dmt_mines_training_images_and_freezes_its_first_blocks(tiny, tmp_path):
         first_phase.update({name: value.clone() for name, value in model.state_dict().items()} if batch[0] == 1 else {})
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rvsl.callbacks.history.History.on_train_batch_end", staticmethod(remember))
+        patch.setattr("rvsl.training.signals.Signals.on_train_batch_end", staticmethod(remember))
         run = trained(tmp_path, *overrides)
     last = weights(run)
     moved = {
@@ -121,7 +121,7 @@ def test_dmt_mines_training_images_and_freezes_its_first_blocks(tiny, tmp_path):
     assert moved == {"3"}
 
     _, data = built(*overrides, "steps=60")
-    data.load_state_dict(torch.load(run / "checkpoints/last.ckpt", weights_only=True)["resume"]["data"])
+    data.load_state_dict(torch.load(run / "checkpoints/last.ckpt", weights_only=True)["PoolDataModule"])
     first, second = drawn(data, range(40)), drawn(data, range(40, 60))
     assert set(data.unlabelled.split) == {"train"}
     assert "" in set(second.vehicle_id) - set(first.vehicle_id)

@@ -4,12 +4,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from rvsl.checkpoint import NETWORKS
 from rvsl.nets.base import Blueprint, Examples
 from rvsl.nets.compared.hrcn import Graph, adjacency, discs
 from rvsl.nets.compared.pven import local_distances
 from rvsl.nets.compared.transreid import jigsaw
 from rvsl.nets.compared.voc import circle_logits
+from rvsl.registry import find
 from rvsl.settings import Trunk
 from tests.helpers import train_settings
 
@@ -20,8 +20,8 @@ LABELS = torch.tensor([0, 0, 1, 1])
 def network(method, trunk="resnet10t", **sides):
     torch.manual_seed(0)
     settings = train_settings(f"method={method}").method
-    return NETWORKS[settings.network](
-        Blueprint(Trunk(name=trunk, blocks=4), 64, 3, **sides), **settings.arguments
+    return find("network", settings.network)(
+        Blueprint(Trunk(weights="random", name=trunk, blocks=4), 64, 3, **sides), **settings.arguments
     ).eval()
 
 
@@ -55,7 +55,9 @@ def reaches(output, module):
 def test_published_sizes(method, millions, width):
     settings = train_settings(f"method={method}", "scale=paper", "trunk.weights=random")
     with torch.device("meta"):
-        net = NETWORKS[settings.method.network](Blueprint(settings.trunk, 256, 1), **settings.method.arguments).eval()
+        net = find("network", settings.method.network)(
+            Blueprint(settings.trunk, 256, 1), **settings.method.arguments
+        ).eval()
         assert net(torch.empty(2, 3, 256, 256)).shape[1] == width
     assert sum(weight.numel() for weight in net.parameters()) / 1e6 == pytest.approx(millions, rel=0.003)
 

@@ -4,16 +4,16 @@ import torch
 from safetensors.torch import save_file
 
 from rvsl.errors import UserError
+from rvsl.nets.backbones import load_resnet, load_timm
 from rvsl.nets.base import Blueprint
 from rvsl.nets.discriminator import PatchDiscriminator
 from rvsl.nets.image_decoder import ImageDecoder
 from rvsl.nets.rvsl import RVSLDescriptor
-from rvsl.nets.trunk import load_resnet, load_timm
 from rvsl.settings import Trunk
 
 
 def descriptor(name, encoder_blocks, **trunk):
-    return RVSLDescriptor(Blueprint(Trunk(name=name, **trunk), 384, 2), encoder_blocks)
+    return RVSLDescriptor(Blueprint(Trunk(name=name, **{"weights": "random"} | trunk), 384, 2), encoder_blocks)
 
 
 def parameters(module):
@@ -24,7 +24,7 @@ def test_the_papers_sizes():
     with torch.device("meta"):
         net = descriptor("resnet50", 2)
         images = torch.empty(2, 3, 384, 384)
-        skip, features = net.hazy_encoder(images)
+        skip, features, _ = net.hazy_encoder(images)
         assert (parameters(net.hazy_encoder), parameters(net.reid_decoder.stages)) == (225_344, 23_282_688)
         assert (skip.shape[1:], features.shape[1:]) == ((64, 192, 192), (256, 96, 96))
         assert net(images).shape == (2, 2048)
@@ -57,7 +57,7 @@ def test_the_two_halves_are_the_resnet_in_a_local_file(blocks, tmp_path):
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet26d"])
 def test_last_stride_one_doubles_the_map_without_dilation(name):
-    resnet = load_resnet(Trunk(name=name, last_stride=1))
+    resnet = load_resnet(Trunk(weights="random", name=name, last_stride=1))
     assert resnet.forward_features(torch.rand(2, 3, 64, 64)).shape[2:] == (4, 4)
     assert {layer.dilation for layer in resnet.modules() if isinstance(layer, torch.nn.Conv2d)} == {(1, 1)}
 
@@ -78,7 +78,7 @@ def test_weights_of_another_network_are_refused(tmp_path):
 
 
 def test_ibn_a_loads_a_users_weights_and_no_others(tmp_path):
-    published = load_resnet(Trunk(name="resnet18", ibn=True)).state_dict()
+    published = load_resnet(Trunk(weights="random", name="resnet18", ibn=True)).state_dict()
     assert {"layer3.1.bn1.IN.weight", "layer1.0.bn1.BN.running_mean", "layer4.0.bn1.weight"} <= set(published)
     published["layer1.0.bn1.IN.weight"] += 1
     torch.save(published | {"fc.weight": torch.zeros(1000, 512)}, tmp_path / "ibn.pth")
@@ -93,6 +93,4 @@ def test_ibn_a_loads_a_users_weights_and_no_others(tmp_path):
 def test_a_local_file_loads_into_a_vit_that_timm_publishes_as_numpy(tmp_path):
     name, file = "vit_tiny_patch16_224.augreg_in21k_ft_in1k", tmp_path / "model.safetensors"
     save_file(published := timm.create_model(name).state_dict(), file)
-    assert torch.equal(
-        load_timm(Trunk(name=name, weights=str(file)), "vision_transformer").pos_embed, published["pos_embed"]
-    )
+    assert torch.equal(load_timm(Trunk(name=name, weights=str(file))).pos_embed, published["pos_embed"])

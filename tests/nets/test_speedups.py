@@ -20,7 +20,7 @@ def test_folding_keeps_the_embeddings_and_leaves_the_original_alone(tiny, method
             for values in (norm.running_mean, norm.running_var, norm.weight, norm.bias):
                 nn.init.uniform_(values, 0.5, 1)
     images, names = torch.rand(2, 3, 32, 32), network.state_dict().keys()
-    copy = folded(network, bfloat16=False)
+    copy = folded(network, torch.float32)
     assert network.training
     assert network.state_dict().keys() == names != copy.state_dict().keys()
     torch.testing.assert_close(copy(images), network.eval()(images), atol=1e-4, rtol=1e-3)
@@ -31,7 +31,7 @@ def test_compiled_blocks_keep_their_names_and_their_terms(tiny, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda code, **options: compile_for_real(code, backend="eager", **options))
     (plain, data), (compiled, _) = (built(*tiny, "method=baseline", f"trainer.compile={on}") for on in (False, True))
     assert any(block._compiled_call_impl for block in compiled.modules())
-    assert not any(block._compiled_call_impl for block in folded(compiled.descriptor, False).modules())
+    assert not any(block._compiled_call_impl for block in folded(compiled.descriptor, torch.float32).modules())
     assert compiled.state_dict().keys() == plain.state_dict().keys()
     (batch,) = batches(data, range(1))
     torch.testing.assert_close(compiled.terms(batch), plain.terms(batch))

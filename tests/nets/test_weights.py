@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 
 from rvsl.errors import UserError
+from rvsl.nets.backbones import load_timm
 from rvsl.nets.base import Blueprint
 from rvsl.nets.compared.transreid import TransReID
-from rvsl.nets.trunk import load_timm
 from rvsl.nets.weights import resampled_positions
 from rvsl.settings import Trunk
 from tests.helpers import built, trained, weights
@@ -18,7 +18,7 @@ SMALL = {"depth": 2, "embed_dim": 48, "num_heads": 2}
 
 def loaded(folder, contents, name="resnet18"):
     torch.save(contents, folder / "w.pth")
-    return load_timm(Trunk(name=name, weights=str(folder / "w.pth")), "resnet").state_dict()
+    return load_timm(Trunk(name=name, weights=str(folder / "w.pth"))).state_dict()
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,9 @@ def transreid(name, monkeypatch):
     for weight in vit.parameters():
         torch.nn.init.normal_(weight, std=0.3)
     monkeypatch.setattr("rvsl.nets.compared.transreid.load_timm", lambda *_, **__: vit)
-    return vit, TransReID(Blueprint(Trunk(name=name), 64, 3), stride=16, sie_weight=0, drop_path=0).eval()
+    return vit, TransReID(
+        Blueprint(Trunk(weights="random", name=name), 64, 3), stride=16, sie_weight=0, drop_path=0
+    ).eval()
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import binomtest
 
 import rvsl
-from rvsl.retrieval.index import VectorIndex
+from rvsl.gallery.index import VectorIndex
 from rvsl.retrieval.ranking import Labelled
 from rvsl.retrieval.reranking import reranked_distances
 from rvsl.retrieval.scoring import QueryResults, bootstrap_interval

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from rvsl.retrieval import verdict
-from rvsl.retrieval.index import VectorIndex
-from rvsl.retrieval.verdict import LookAlikes
+from rvsl.gallery import verdict
+from rvsl.gallery.index import VectorIndex
+from rvsl.gallery.verdict import LookAlikes
 
 
 def measured(gallery, order=None):

@@ -1,5 +1,5 @@
 # @package _global_
-# The plain baseline with the trunk, budget, augmentation and optimiser of RVSL+ at scale=quick. It reads all labels.
+# The plain baseline with the backbone, budget, augmentation and optimiser of RVSL+ at scale=quick. It reads all labels.
 defaults:
   - /tuning/quick/rvsl_plus@_global_
   - _self_

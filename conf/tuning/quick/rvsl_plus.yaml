@@ -1,4 +1,4 @@
-# RVSL+ keeps its own trunk and budget: about 8 minutes on two CPU cores.
+# RVSL+ keeps its own backbone and budget: about 8 minutes on two CPU cores.
 steps: 90
 validations: 3
 image_size: 112

@@ -3,14 +3,14 @@
 import torch.nn.functional as F
 from torch import Tensor
 
+from rvsl.nets.backbones import any_backbone, pool
 from rvsl.nets.base import Blueprint, Examples, Network, Outputs, bn_neck, classifier
-from rvsl.nets.trunk import any_trunk, pool
 
 
 class Baseline(Network):
     def __init__(self, blueprint: Blueprint, rank_after_neck: bool) -> None:
         super().__init__()
-        self.trunk, channels = any_trunk(blueprint.trunk, blueprint.image_size)
+        self.trunk, channels = any_backbone(blueprint.trunk, blueprint.image_size)
         self.neck, self.classifier = bn_neck(channels), classifier(channels, blueprint.vehicles)
         self.rank_after_neck = rank_after_neck
 

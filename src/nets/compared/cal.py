@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rvsl.nets.backbones import resnet_blocks
 from rvsl.nets.base import Blueprint, Examples, Network, Outputs, bn_neck, classifier, conv_bn_relu
-from rvsl.nets.trunk import resnet_blocks
 
 _MAPS = 8
 

@@ -74,6 +74,8 @@ class UNetStage(nn.Module):
 class MPRNet(Network):
     """`forward` dehazes (B, 3, H, W) in [0, 1], where H and W are multiples of 8."""
 
+    restores = True
+
     def __init__(self, blueprint: Blueprint, width: int, level_step: int, extra: int, blocks: int) -> None:
         super().__init__()
         activation, widths, wide = nn.PReLU(), [width + level * level_step for level in range(3)], width + extra

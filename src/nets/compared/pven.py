@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rvsl.nets.backbones import resnet_blocks
 from rvsl.nets.base import (
     MASK_CLASSES,
     Blueprint,
@@ -15,7 +16,6 @@ from rvsl.nets.base import (
     classifier,
     conv_bn_relu,
 )
-from rvsl.nets.trunk import resnet_blocks
 from rvsl.settings import Trunk
 
 _FACES = MASK_CLASSES - 1

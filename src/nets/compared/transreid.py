@@ -7,11 +7,12 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from timm.layers import resample_abs_pos_embed
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from rvsl.errors import UserError
+from rvsl.nets.backbones import Normalise, Pretrained, load_timm
 from rvsl.nets.base import Blueprint, Examples, Network, Outputs, bn_neck, classifier
-from rvsl.nets.trunk import Normalise, Pretrained, load_timm
 
 _GROUPS, _SHIFT = 4, 7
 
@@ -51,9 +52,11 @@ class Tokens(nn.Module):
 class TransReID(Network):
     def __init__(self, blueprint: Blueprint, stride: int, sie_weight: float, drop_path: float) -> None:
         super().__init__()
-        vit = load_timm(blueprint.trunk, "vision_transformer", drop_path_rate=drop_path)
-        if vit.cls_token is None or vit.pos_embed is None or not hasattr(vit.patch_embed, "proj"):
-            raise UserError(f"TransReID needs a ViT with a class token. Choose another than {blueprint.trunk.name}.")
+        vit = load_timm(blueprint.trunk, drop_path_rate=drop_path)
+        if type(vit) is not VisionTransformer or vit.cls_token is None or not hasattr(vit.patch_embed, "img_size"):
+            raise UserError(
+                f"TransReID needs a plain ViT with a class token. Choose another than {blueprint.trunk.name}."
+            )
         self.tokens = Pretrained(Tokens(vit, blueprint.image_size, stride))
         self.norm_pre, self.leading = Pretrained(vit.norm_pre), vit.num_prefix_tokens
         self.blocks = Pretrained(*vit.blocks[:-1])

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
+from rvsl.nets.backbones import resnet_blocks
 from rvsl.nets.base import Blueprint, Examples, Network, Outputs, average_pool, classifier
-from rvsl.nets.trunk import resnet_blocks
 
 
 class VehicleX(Network):

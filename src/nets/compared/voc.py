@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rvsl.nets.backbones import resnet_blocks
 from rvsl.nets.base import Blueprint, Examples, Network, Outputs, average_pool, bn_neck, classifier
-from rvsl.nets.trunk import resnet_blocks
 from rvsl.settings import Trunk
 
 
@@ -19,7 +19,7 @@ def circle_logits(embeddings: Tensor, class_weights: Tensor, labels: Tensor, sca
 
 
 class Member(nn.Module):
-    """A trunk, generalised-mean pooling with exponent 3, and a BNNeck."""
+    """A backbone, generalised-mean pooling with exponent 3, and a BNNeck."""
 
     def __init__(self, trunk: Trunk, classes: int) -> None:
         super().__init__()

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rvsl.nets.backbones import resnet_blocks
 from rvsl.nets.base import Blueprint, Examples, Network, Outputs, average_pool, classifier
-from rvsl.nets.trunk import resnet_blocks
 
 # Each branch's parts as a grid: none, top and bottom, left and right, three bands.
 _GRIDS = [None, (2, 1), (1, 2), (3, 1)]

@@ -1,0 +1,1 @@
+"""Parsing, help, and a file for each command."""

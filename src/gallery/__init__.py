@@ -1,0 +1,1 @@
+"""Searching unlabelled images, and the same-vehicle verdict."""

@@ -1,0 +1,1 @@
+"""MPRNet, and `setting=dehaze`."""

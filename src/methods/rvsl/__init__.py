@@ -1,0 +1,1 @@
+"""RVSL (Chen et al., ECCV 2022)."""

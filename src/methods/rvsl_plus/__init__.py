@@ -1,0 +1,1 @@
+"""RVSL+, our own recipe under RVSL's rules."""

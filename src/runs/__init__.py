@@ -1,1 +1,0 @@
-"""The life of a run, from its settings to its finished folder."""

@@ -1,0 +1,1 @@
+"""What every method shares: the base module and data module, and a run on Lightning."""
