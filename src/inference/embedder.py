@@ -29,7 +29,7 @@ from rvsl.settings import Haze, Trunk
 log = logging.getLogger(__name__)
 
 STOCK = Header(
-    method="A stock ImageNet trunk",
+    method="A stock ImageNet backbone",
     network="baseline",
     arguments={"rank_after_neck": False},
     trunk=Trunk(name="resnet50.tv_in1k", weights="imagenet"),
@@ -76,12 +76,12 @@ class Embedder(Model):
         """Load a run's checkpoint or a `model.onnx`. It needs no config, data or download.
 
         Args:
-            checkpoint: None downloads a stock ImageNet trunk, which was taught neither haze nor vehicles.
+            checkpoint: None downloads a stock ImageNet backbone, which was taught neither haze nor vehicles.
             device: "auto" takes a GPU if there is one. An ONNX file always runs on the CPU in float32.
             precision: "bf16-mixed", "16-mixed", "32-true", or "auto" for bfloat16 where the hardware has it.
         """
         if checkpoint is None:
-            log.warning(f"No checkpoint was given, so this uses a stock pretrained trunk, {STOCK.trunk.name}.")
+            log.warning(f"No checkpoint was given, so this uses a stock pretrained backbone, {STOCK.trunk.name}.")
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)  # Its unused classifier is part of its `identity`.
                 return cls(STOCK.build(STOCK.trunk.weights), STOCK, device, precision)

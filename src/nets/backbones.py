@@ -16,7 +16,7 @@ from rvsl.settings import Trunk
 
 
 class Normalise(nn.Module):
-    """RGB in [0, 1] -> what a pretrained trunk expects, channels-last."""
+    """RGB in [0, 1] -> what a pretrained backbone expects, channels-last."""
 
     mean: Tensor
     std: Tensor

@@ -159,7 +159,7 @@ def test_without_a_checkpoint_it_uses_a_stock_trunk_and_says_so(gallery, tmp_pat
             "",
         )
         printed = capsys.readouterr().out
-        assert "stock pretrained trunk" in printed
+        assert "stock pretrained backbone" in printed
         assert f"of which {new} were new" in printed
     assert pd.read_csv(tmp_path / "out/matches.csv").same_vehicle.isna().all()
 

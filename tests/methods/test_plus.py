@@ -86,7 +86,7 @@ def test_only_training_rows_take_part_and_real_haze_is_never_hazed(plus):
     assert all(batch.labels.unique(return_counts=True)[1].tolist() == [2] * 3 for batch in batches(data, range(3)))
 
 
-def test_made_up_identities_join_the_training(plus_run):
+def test_pseudo_labels_join_the_training(plus_run):
     stored = torch.load(plus_run / "checkpoints/last.ckpt", weights_only=True)
     assert stored["PlusDataModule"]["labels"].max() >= len(stored["rvsl"]["vehicles"])
     assert not stored["state_dict"]["descriptor.whitening"].equal(torch.eye(64))
@@ -110,7 +110,7 @@ def test_hazy_labels_alone_need_real_labels(plus, manifest, tmp_path):
 
 
 @pytest.mark.parametrize("stop", [2, 3])
-def test_it_resumes_exactly_at_and_after_a_regrouping(plus, plus_run, tmp_path, monkeypatch, stop):
+def test_it_resumes_exactly_at_and_after_pseudo_labelling(plus, plus_run, tmp_path, monkeypatch, stop):
     step = Method.training_step
 
     def interrupted(model, batches):
