@@ -1,5 +1,6 @@
 """Agreement between the ranks of a run. In a single process, each function is the obvious no-op."""
 
+import atexit
 import socket
 from collections.abc import Callable
 from datetime import timedelta
@@ -23,8 +24,17 @@ def join(backend: str, rendezvous: str, ranks: int, own_rank: int) -> None:
     dist.init_process_group(backend, rendezvous, world_size=ranks, rank=own_rank)
     # NCCL gives up after 10 minutes, and rank 0 may check a large data set for hours. A dead rank is noticed at once.
     _waiting_group = dist.new_group(backend="gloo", timeout=timedelta(days=7))
+    atexit.register(_leave)
     host, cores = socket.gethostname(), allowed_cores()
     _cores_shared_by = sum(other == host and bool(theirs & cores) for other, theirs in gather((host, cores)))
+
+
+def _leave() -> None:
+    """A gloo thread that is still at work while Python shuts down aborts the process. NCCL's might hang instead."""
+    global _waiting_group
+    if dist.is_initialized():
+        dist.destroy_process_group(None if dist.get_backend() == "gloo" else _waiting_group)
+    _waiting_group = None
 
 
 def own_cores() -> int:
