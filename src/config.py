@@ -85,7 +85,7 @@ def parse_settings(
     asked = {"data": values["data"] | {"asked": set(given)}} if "data" in values and not lenient else {}
     settings = _validate(values | asked, schema)
     idle = idle_keys(settings)
-    suspects = {key: why for key in given for each, why in idle.items() if _overlap(key, each)}
+    suspects = {key for key in given for each in idle if _overlap(key, each)}
     problems = recipe_problems(settings) if isinstance(settings, Train) else []
     if suspects:
         # Only a value that differs from the recipe's own asks for anything.

@@ -106,7 +106,7 @@ def _could_be(column: str, name: str, rows: pd.DataFrame) -> bool:
             return are_labels and ((alike and (few or len(cells) < 3)) or (varies and (few or alike)))
         case "split":
             words = {word for split in PART_OF_SPLIT for word in split.split("_")} | {"probe"}
-            said = values.map(lambda value: any(value.startswith(word) or word == value for word in words))
+            said = values.map(lambda value: value.startswith(tuple(words)))
             initials = set(values) <= {word[0] for word in words} and len(values) > 1
             return len(values) <= 8 and (said.mean() >= 0.5 or initials or alike or any(w in name for w in words))
         case "domain":

@@ -5,7 +5,6 @@ import zipfile
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import timm
 from timm.layers import resample_abs_pos_embed
@@ -29,7 +28,8 @@ def fill_backbone(model: nn.Module, file: Path, name: str) -> None:
     """Load a state dict of the timm model `name`, perhaps stored under a prefix such as "backbone."."""
     try:
         require_intact(file)
-        stored = {key: value for key, value in _read(file).items() if isinstance(value, Tensor)}
+        contents = timm.models.load_state_dict(str(file), weights_only=True)
+        stored = {key: value for key, value in contents.items() if isinstance(value, Tensor)}
     except Exception as error:  # The unpickler and timm each raise types of their own.
         cause = " ".join(str(error).split())[:200]
         raise UserError(f"trunk.weights: {file} is not a state dict of {name} ({cause}).") from error
@@ -63,10 +63,6 @@ def resampled_positions(positions: Tensor, like: Tensor) -> Tensor:
         if old and new and old.is_integer() and new.is_integer():
             return resample_abs_pos_embed(positions, [int(new)] * 2, [int(old)] * 2, leading)
     return positions
-
-
-def _read(file: Path) -> Mapping[str, Any]:
-    return timm.models.load_state_dict(str(file), weights_only=True)
 
 
 def _prefix(stored: Mapping[str, Tensor], own: Mapping[str, Tensor]) -> str:

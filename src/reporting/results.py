@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from rvsl.errors import UserError, some_of
-from rvsl.reporting.tables import REFERENCE
+from rvsl.reporting.tables import REFERENCE, family_of
 from rvsl.run_files import read_run_file, recipe_of
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ def _tell_recipes_apart(summary: pd.DataFrame) -> pd.DataFrame:
 
 def _name_references(summary: pd.DataFrame) -> pd.DataFrame:
     """Compare each row with the nearest recipe, whatever its variant: of its study's method, or else of the paper's."""
-    summary = summary.assign(reference="", family=summary.method.str.replace(r"(,| \[).*", "", regex=True))
+    summary = summary.assign(reference="", family=family_of(summary.method))
     for _, rows in summary.groupby("group"):
         recipes = {text: json.loads(text) for text in rows.recipe.unique()}
         whole = rows[rows.study == ""].drop_duplicates(["recipe", "method"])

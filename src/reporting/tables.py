@@ -26,6 +26,11 @@ class Table(NamedTuple):
     cells: pd.DataFrame  # The first column names the rows.
 
 
+def family_of(methods: pd.Series | pd.Index) -> pd.Series | pd.Index:
+    """Each name without its variant: "RVSL, no CR [steps=9]" is "RVSL"."""
+    return methods.str.replace(r"(,| \[).*", "", regex=True)
+
+
 def make_tables(scores: pd.DataFrame) -> list[Table]:
     scores = scores.assign(cell=_cells(scores))
     retrieval = scores[scores.metric.isin(["mAP", "rank1"])]
@@ -98,7 +103,7 @@ def _published(methods: pd.Index, domain: str, column: str) -> pd.Series:
     with files("rvsl.reporting").joinpath("published.csv").open(encoding="utf-8") as file:
         figures = pd.read_csv(file, dtype=str)
     by_method = figures[figures.domain == domain].set_index("method")[column]
-    return pd.Series(methods.str.replace(r"(,| \[).*", "", regex=True).map(by_method), index=methods, dtype=object)
+    return pd.Series(family_of(methods).map(by_method), index=methods, dtype=object)
 
 
 def _finished(cells: pd.DataFrame) -> pd.DataFrame:
