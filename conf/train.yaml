@@ -10,6 +10,7 @@ defaults:
   - logger: csv
   - scale: ${default_scale:${data}}
   - optional tuning@_global_: ${oc.select:scale,${default_scale:${data}}}/${method}
+  - control: null
   - data: demo
   - experiment: rvsl_plus
 
@@ -23,6 +24,7 @@ validations: 40
 image_size: 256
 workers: null  # processes that decode images; null picks none on a CPU and up to 8 for a GPU
 study: null  # the ablation table that the run belongs in
+control_name: null  # the controlled experiment that the run belongs to
 sweep: false  # set by -m
 
 callbacks: {}  # Lightning callbacks, as +callbacks.NAME._target_=my_module.MyCallback
@@ -41,7 +43,7 @@ batch:  # on each device
   accumulate: 1  # batches per step
 
 schedule:
-  phases: [{share: 1}]
+  phases: [{share: 1}]  # see Phase in settings.py
   restart_learning_rate: false  # in each phase
 
 optimizer:
@@ -54,6 +56,8 @@ optimizer:
   decay: stepwise  # or cosine
   milestones: []  # shares of the cycle at which a stepwise decay multiplies the rate by gamma
   gamma: 0.1
+  hold: 0  # share of the cycle before a cosine decay starts
+  floor: 0  # share of the rate at which it ends
 
 augmentation:
   zoom: 1  # the largest

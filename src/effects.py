@@ -16,7 +16,7 @@ def recipe_problems(settings: Train) -> list[str]:
     if not method.takes_setting and settings.setting.name != "all":
         problems.append(f"setting={settings.setting.name} is for the compared methods; leave it out for {method.name}")
     used = {field for phase in settings.schedule.phases for field in phase.model_dump(exclude_defaults=True)}
-    for field in sorted(used - {"share", "lr", *method.phase_fields}):
+    for field in sorted(used - {"share", "lr", "rate_factors", "warmup", "milestones", *method.phase_fields}):
         hint = "schedule=staged is for experiment=rvsl" if field == "streams" else "Take it out"
         problems.append(f"schedule.phases sets `{field}`, which {method.name} does not follow. {hint}")
     return problems
@@ -55,7 +55,7 @@ def _data(data: Data) -> Idle:
             yield "data.shared_ids", "there is only one folder of images"
     if data.name != "manifest":
         yield "data.columns", "it is for data=manifest"
-    if data.name in ("demo", "folder", "manifest", "fvrid", "market", "veri", "vric"):
+    if data.name in ("demo", "folder", "manifest", "cityflow", "fvrid", "market", "veri", "vric"):
         yield "data.test_size", f"data={data.name} has no test lists to choose from; data.test_share sizes a drawn test"
 
 
@@ -65,8 +65,10 @@ def _training(settings: Train) -> Idle:
         yield "epochs", "steps= sets the run's length"
     if optimizer.decay == "cosine":
         yield "optimizer.milestones optimizer.gamma", "it is for optimizer.decay=stepwise"
-    elif not optimizer.milestones:
-        yield "optimizer.gamma", "there are no optimizer.milestones"
+    else:
+        yield "optimizer.hold optimizer.floor", "it is for optimizer.decay=cosine"
+        if not any(own.milestones for own in (optimizer, *settings.schedule.phases)):
+            yield "optimizer.gamma", "there are no optimizer.milestones"
     if len(settings.schedule.phases) == 1:
         yield "schedule.restart_learning_rate", "the schedule has one phase"
     if settings.init and trunk.weights != "random":

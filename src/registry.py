@@ -13,7 +13,7 @@ Kind = Literal["method", "network", "reader", "term"]
 T = TypeVar("T")
 
 _COMPARED = ("Baseline", "CAL", "HRCN", "MPRNet", "PVEN", "TransReID", "VehicleX", "VOC", "VRCF")
-_PUBLIC = ("market", "vehicle1m", "vehicleid", "veri", "veriwild", "vric")
+_PUBLIC = ("cityflow", "market", "vehicle1m", "vehicleid", "veri", "veriwild", "vric")
 
 # Text is imported on first use. Stored files hold these names, so never change one.
 _PARTS: dict[Kind, dict[str, Any]] = {

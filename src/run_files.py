@@ -37,7 +37,13 @@ _EXECUTION = [
     "enable_progress_bar",
     "profiler",
 ]
-_UNUSED = ("trainer.precision", "auto"), ("optimizer.clip_norm", None)
+_UNUSED = (
+    ("trainer.precision", "auto"),
+    ("optimizer.clip_norm", None),
+    ("optimizer.hold", 0),
+    ("optimizer.floor", 0),
+    ("control_name", None),
+)
 
 
 def checkpoint_file(folder: Path, name: str = "best") -> Path:

@@ -15,6 +15,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SerializeAsAny,
+    model_serializer,
 )
 
 from rvsl.errors import UserError
@@ -49,6 +50,7 @@ def _not_blank(text: Any) -> Any:
 
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Warmup = Annotated[float, Field(ge=0, lt=1)]
 Range = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidator(_ascending)]
 UnitRange = Annotated[tuple[Share, Share], AfterValidator(_ascending)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -132,7 +134,7 @@ class BatchShape(Settings):
     accumulate: PositiveInt = 1
 
     def vehicles_of(self, stream: str, streams: Collection[str]) -> int:
-        """P, for one of RVSL's training `streams` whose labels are used."""
+        """The most vehicles that a batch takes from one of RVSL's training `streams` whose labels are used."""
         leads = stream == "synthetic" or "synthetic" not in streams
         return self.vehicles if leads else max(2, self.real_images // self.images_per_vehicle)
 
@@ -155,6 +157,14 @@ class Phase(Settings):
     freeze: NonNegativeInt = 0  # how many of the backbone's blocks
     rendered: bool = False  # whether rendered vehicles join in
     mined: bool = False  # whether identities are mined as it starts, and join in
+    rate_factors: dict[str, PositiveFloat] | None = None  # multiply the rate of weights whose names match, as "*.bias"
+    warmup: Warmup | None = None  # in place of the optimiser's
+    milestones: tuple[Share, ...] | None = None  # likewise
+
+    @model_serializer(mode="wrap")
+    def _without_unset(self, dump: Any) -> dict[str, Any]:
+        """A run's key hashes its phases, so an unused field must leave no trace."""
+        return {name: value for name, value in dump(self).items() if value is not None}
 
 
 class SchedulePlan(Settings):
@@ -168,10 +178,12 @@ class Optimizer(Settings):
     new_layer_factor: PositiveFloat = 1
     weight_decay: NonNegativeFloat = 5e-4
     clip_norm: PositiveFloat | None = None
-    warmup: Annotated[float, Field(ge=0, lt=1)] = 0
+    warmup: Warmup = 0
     decay: Literal["stepwise", "cosine"] = "stepwise"
     milestones: tuple[Share, ...] = ()
     gamma: Share = 0.1
+    hold: Warmup = 0
+    floor: Share = 0
 
 
 class MethodSettings(Settings):
@@ -254,6 +266,7 @@ class Train(Settings):
     sweep: bool
     study: str | None
     scale_name: str
+    control_name: str | None = None
     steps: PositiveInt | None
     epochs: PositiveInt
     validations: PositiveInt

@@ -1,11 +1,12 @@
 import pytest
+import pytorch_lightning as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rvsl.settings import STREAMS
 from rvsl.training.datamodule import Step
 from rvsl.training.schedule import Schedule, learning_rate
-from tests.helpers import built, train_settings
+from tests.helpers import built, failure, train_settings
 
 STAGED = train_settings("experiment=rvsl", "schedule=staged").schedule
 
@@ -45,3 +46,55 @@ def test_cosine_and_discriminator_rates(tiny):
     assert learning_rate(0.55, train_settings("experiment=rvsl").optimizer) == pytest.approx(0.5)
     model, steps = built(*tiny)[0], (Step(0, [], STAGED.phases[0], progress, 0, False) for progress in (0, 0.5, 0.75))
     assert [model.rates(step)[1] for step in steps] == [1, 1, 0.5]
+
+
+def paper_rate(method, epoch):
+    settings = train_settings(
+        "experiment=rvsl" if method == "rvsl" else "experiment=baseline", f"method={method}", "scale=paper"
+    )
+    schedule = Schedule(settings.schedule, 100 * settings.epochs, 1)
+    step = round(100 * epoch)
+    return settings.optimizer.lr * learning_rate(schedule.progress(step), settings.optimizer, schedule.phase(step))
+
+
+@pytest.mark.parametrize(
+    ("method", "rates"),
+    [
+        ("hrcn", {10: 0.00505, 20: 0.01, 39: 0.01, 40: 0.009, 60: (0.009 + 7.7e-5) / 2, 79.99: 7.7e-5}),
+        ("dmt", {10: 0.01, 40: 1e-3, 70: 1e-4, 85: 5.05e-4, 90: 1e-3, 104: 1e-3, 105: 1e-4, 119: 1e-4}),
+        ("transreid", {5.1: 0.01, 119.99: 2e-5}),
+    ],
+)
+def test_the_published_rates_by_epoch(method, rates):
+    assert {epoch: paper_rate(method, epoch) for epoch in rates} == pytest.approx(rates, rel=2e-3)
+
+
+def test_the_real_streams_get_two_thirds_of_the_summed_rate_at_the_papers_scale():
+    rates = [paper_rate("rvsl", epoch / 3) for epoch in range(600)]
+    assert sum(rates[200:]) / sum(rates) == pytest.approx(2 / 3, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("method", "faster", "slower", "factor"),
+    [
+        ("vrcf", "branches.1.0.0.conv1.weight", "shared.1.1.conv1.weight", 10),
+        ("transreid", "attn.qkv.bias", "attn.qkv.weight", 2),
+        ("dmt", "classifier.weight", "neck.weight", 2),
+    ],
+)
+def test_the_published_rates_by_layer(tiny, method, faster, slower, factor):
+    backbone = ["trunk.name=test_vit"] * (method == "transreid")
+    model, data = built(*tiny, "experiment=baseline", f"method={method}", "scale=paper", *backbone)
+    trainer = pl.Trainer(logger=False, enable_checkpointing=False, enable_progress_bar=False, limit_val_batches=0)
+    trainer.fit(model, data)
+    rates = {weight: group["lr"] for group in trainer.optimizers[0].param_groups for weight in group["params"]}
+
+    def rate(ending):
+        return next(rates[weight] for name, weight in model.named_parameters() if name.endswith(ending))
+
+    assert rate(faster) / rate(slower) == pytest.approx(factor)
+
+
+def test_a_rate_factor_that_matches_nothing_is_refused(tiny, tmp_path):
+    phases = "schedule.phases=[{share:1,rate_factors:{nowhere:2}}]"
+    assert "nowhere" in failure("train", *tiny, "method=baseline", phases, f"output_dir={tmp_path}")

@@ -20,5 +20,7 @@ batch: {vehicles: 8, images_per_vehicle: 6}
 augmentation: {shift: 0.03}
 optimizer: {name: sgd, lr: 0.01, warmup: 0.125, milestones: [0.5, 0.875]}
 schedule:
-  phases: [{share: 80, rendered: true}, {share: 40, lr: 0.1, freeze: 3, mined: true}]
+  phases:
+    - {share: 80, rendered: true}
+    - {share: 40, lr: 0.1, freeze: 3, mined: true, warmup: 0.25, milestones: [0.625], rate_factors: {"*classifier*": 2}}
   restart_learning_rate: true

@@ -11,6 +11,6 @@ method:
 
 epochs: 80
 batch: {vehicles: 12}
-optimizer: {name: sgd, lr: 0.01, warmup: 0.25, decay: cosine}
+optimizer: {name: sgd, lr: 0.01, warmup: 0.25, decay: cosine, hold: 0.5, floor: 0.00856}  # from 0.009 to 7.7e-5
 schedule:
-  phases: [{share: 1, freeze: 5}, {share: 3}]
+  phases: [{share: 1, freeze: 5}, {share: 1}, {share: 2, lr: 0.9}]

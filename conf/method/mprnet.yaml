@@ -14,4 +14,4 @@ method:
 epochs: 250
 batch: {vehicles: 16, images_per_vehicle: 1}
 augmentation: {shift: 0, erase: 0}
-optimizer: {lr: 2.0e-4, weight_decay: 0, warmup: 0.012, decay: cosine}
+optimizer: {lr: 2.0e-4, weight_decay: 0, warmup: 0.012, decay: cosine, floor: 0.005}

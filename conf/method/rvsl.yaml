@@ -40,3 +40,4 @@ schedule:
   phases:
     - {share: 1, streams: [synthetic]}
     - {share: 2, streams: [synthetic, real_clear, real_hazy]}
+  restart_learning_rate: true  # as the released code does, or the real streams would join a spent rate

@@ -15,4 +15,6 @@ method:
 
 epochs: 120
 trunk: {name: vit_base_patch16_224.orig_in21k_ft_in1k}
-optimizer: {name: sgd, lr: 0.01, weight_decay: 1.0e-4, warmup: 0.042, decay: cosine}
+optimizer: {name: sgd, lr: 0.01, weight_decay: 1.0e-4, warmup: 0.042, decay: cosine, floor: 0.002}
+schedule:
+  phases: [{share: 1, rate_factors: {"*.bias": 2}}]

@@ -16,3 +16,5 @@ image_size: 336
 batch: {vehicles: 30}
 augmentation: {shift: 0, erase: 0}
 optimizer: {name: nesterov, lr: 0.001, new_layer_factor: 10, warmup: 0.09, milestones: [0.545, 0.818, 0.909]}
+schedule:
+  phases: [{share: 1, rate_factors: {"*.branches.*": 10}}]  # Of the multi-branch member, only the shared layers are slow.

@@ -10,7 +10,7 @@ from rvsl.settings import Report
 
 log = logging.getLogger(__name__)
 
-_FILES = ("results.md", "results.csv", "results.tex", "results.html")
+_FILES = ("results.md", "results.csv", "results.tex", "results.html", "plots")
 
 
 def run(settings: Report) -> None:
@@ -18,6 +18,6 @@ def run(settings: Report) -> None:
     run_folder.require_replaceable(output, "report", _FILES)
     scores = collect(settings.runs)
     run_folder.mark(output, "report")
-    write_spreadsheet(scores, output / "results.csv")
+    write_spreadsheet(scores.drop(columns="run"), output / "results.csv")
     write_documents(scores, output)
     log.info(f"{(output / 'results.md').read_text(encoding='utf-8')}\nWrote {', '.join(_FILES)} to {output}")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 from PIL import Image
 
 from rvsl import run_folder
@@ -18,7 +19,7 @@ from rvsl.gallery.gallery import Gallery
 from rvsl.inference.embedder import Embedder
 from rvsl.reporting.figures import look_alike_plot
 from rvsl.reporting.pages import write_page
-from rvsl.reporting.run_report import Shown
+from rvsl.reporting.strips import Shown
 from rvsl.settings import Search
 
 log = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ def _verdict(rows: pd.DataFrame) -> str:
     return f": {'same vehicle' if rows.same_vehicle.any() else 'no sure match'} below {rows.limit.iloc[0]:.3f}"
 
 
-def _evidence_plot(gallery: Gallery, by_query: list[pd.DataFrame]) -> str:
+def _evidence_plot(gallery: Gallery, by_query: list[pd.DataFrame]) -> Figure:
     assert gallery.look_alikes is not None
     best = pd.DataFrame([rows.iloc[0] for rows in by_query], columns=["distance", "same_vehicle"])
     return look_alike_plot(gallery.look_alikes.distances, gallery.look_alikes.weights, best)

@@ -85,7 +85,10 @@ def score_retrieval(embedder: Embedder, rows: pd.DataFrame, data: Data, haze: Ha
 def score_across_weathers(
     results: Mapping[str, Retrieval], data: Data, haze: Haze, rerank: bool
 ) -> dict[str, dict[str, float]]:
-    """Hazy queries against a clear gallery and the reverse, wherever the two show the same vehicles."""
+    """Hazy queries against a clear gallery and the reverse, wherever the two show the same vehicles.
+
+    Synthetic rows are otherwise seen only in haze, so they are scored in clear weather too.
+    """
     embedder = next(iter(results.values())).embedder
     weathers = {}
     if {"real_hazy", "real_clear"} <= results.keys():
@@ -99,7 +102,7 @@ def score_across_weathers(
         weathers["synthetic"] = {"hazy": (rows, results["synthetic"].vectors), "clear": (rows, originals)}
     scores = {}
     for kind, sides in weathers.items():
-        for asking, answering in (("hazy", "clear"), ("clear", "hazy")):
+        for asking, answering in [("hazy", "clear"), ("clear", "hazy")] + [("clear", "clear")] * (kind == "synthetic"):
             both = pd.concat([sides[asking][0], sides[answering][0]])
             chosen = np.concatenate([sides[asking][0].is_query, ~sides[answering][0].is_query])
             if has_match(both[chosen], data.protocol):

@@ -30,7 +30,8 @@ from rvsl.inference.embedder import Embedder
 from rvsl.inference.model import Model
 from rvsl.progress import warnings_so_far
 from rvsl.registry import find
-from rvsl.reporting.run_report import Shown, score_tables, write_report
+from rvsl.reporting.run_report import score_tables, write_report
+from rvsl.reporting.strips import Shown, save_strips, strips_file
 from rvsl.retrieval import reranking
 from rvsl.retrieval.ranking import UNKNOWN, plain_distances
 from rvsl.settings import Evaluate, Haze, Train
@@ -82,6 +83,7 @@ def score_and_report(
         seen, doubts = _seen_before(header, table[parts(table) == "test"])
         if rerank:
             doubts.append("The scores are re-ranked. The threshold and the pictures use plain distances.")
+        strips = {domain: _rank_strips(result, haze) for domain, result in results.items()}
         metrics = {
             "method": header.method,
             "setting": header.setting,
@@ -101,12 +103,14 @@ def score_and_report(
                 **data.protocol.model_dump(),
                 **({"reranking": reranking.DESCRIPTION} if rerank else {}),
             },
+            "cmc": {domain: result.cmc() for domain, result in results.items()},
+            "ranked": {
+                domain: save_strips(own, strips_file(settings.output_dir, domain)) for domain, own in strips.items()
+            },
         }
-        cmc = {domain: result.cmc() for domain, result in results.items()}
-        strips = {domain: _rank_strips(result, haze) for domain, result in results.items()}
         report, notes = settings.output_dir / "report.html", doubts + [DEMO_NOTE] * (data.name == "demo")
         title = f"{header.title} on data={data.name}"
-        write_report(report, title, notes + warnings_so_far(), metrics, cmc, strips, history, panels)
+        write_report(report, title, notes + warnings_so_far(), metrics, strips, history, panels)
         if publish:
             publish(metrics, panels or {}, strips)
         run_folder.finish(settings.output_dir, metrics)
@@ -139,7 +143,7 @@ def _rank_strips(result: Retrieval, haze: Haze, queries: int = 6, ranks: int = 1
     embedder, (embeddings, vehicles, cameras) = result.embedder, result.embedded
     images = ImageRows(result.rows, embedder.header.image_size, haze)
     is_query = torch.tensor(result.rows.is_query.to_numpy(), device=embedder.device)
-    candidates = is_query.nonzero()[:, 0].tolist()
+    candidates = sorted(is_query.nonzero()[:, 0].tolist(), key=images.paths.__getitem__)  # the same in every run
     measure = plain_distances(embeddings, embeddings, embedder.distances)
     strips = []
     for query in candidates[evenly_spaced(len(candidates), queries)]:

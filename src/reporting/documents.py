@@ -1,16 +1,20 @@
-"""The tables of `report` as Markdown, LaTeX and HTML. Names stay text in each."""
+"""The tables of `report` as Markdown, LaTeX and HTML, and its plots as PDF. Names stay text in each."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
+import matplotlib
 import pandas as pd
+from matplotlib.figure import Figure
 
 from rvsl.files import atomic_write
-from rvsl.reporting.figures import dot_plot
 from rvsl.reporting.pages import write_page
-from rvsl.reporting.tables import DOMAINS, LEGEND, PUBLISHED_LEGEND, Table, make_tables
+from rvsl.reporting.study_plots import cmc_plots, ranking_plots, score_plots
+from rvsl.reporting.tables import LEGEND, PUBLISHED_LEGEND, Table, make_tables
 
+_PLOTS = {"mAP": score_plots, "CMC": cmc_plots, "The same queries, ranked by each method": ranking_plots}
+_PLOT_FILES = "[0-9]*-[0-9][0-9]*-*.pdf"
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{
@@ -33,7 +37,10 @@ def write_documents(scores: pd.DataFrame, folder: Path) -> None:
     for name, text in (("results.md", _markdown(tables, legend)), ("results.tex", _latex(tables, legend))):
         with atomic_write(folder / name) as file:
             file.write(text.encode())
-    plots = {group: _plots(rows) for group, rows in groups.items()}
+    plots = {group: {name: list(draw(rows)) for name, draw in _PLOTS.items()} for group, rows in groups.items()}
+    _save_plots(
+        [[figure for figures in own.values() for figure in figures] for own in plots.values()], folder / "plots"
+    )
     write_page(folder / "results.html", "results.html", title="Results", legend=legend, tables=tables, plots=plots)
 
 
@@ -69,14 +76,13 @@ def _latex(groups: Mapping[str, list[Table]], legend: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _plots(scores: pd.DataFrame) -> list[str]:
-    plots = []
-    for domain, title in DOMAINS.items():
-        rows = scores[(scores.domain == domain) & (scores.metric == "mAP")]
-        reference = rows[rows.study == ""].set_index("method")["mean"]
-        for name, part in (("comparison", rows[rows.study == ""]), ("ablations", rows[rows.study != ""])):
-            if len(part):
-                plots.append(
-                    dot_plot(part, f"{title}: {name}", reference[reference.index.isin(part.reference)].to_dict())
-                )
-    return plots
+def _save_plots(groups: list[list[Figure]], folder: Path) -> None:
+    """Each file is numbered by its group and its place on the page."""
+    for stale in folder.glob(_PLOT_FILES):
+        stale.unlink()
+    with matplotlib.rc_context({"pdf.fonttype": 42}):  # Publishers refuse the default, Type 3.
+        for group, figures in enumerate(groups, start=1):
+            for place, figure in enumerate(figures, start=1):
+                name = re.sub(r"[^a-z0-9]+", "-", str(figure.get_label()).lower())[:80].strip("-")
+                with atomic_write(folder / f"{group}-{place:02d}-{name}.pdf") as file:
+                    figure.savefig(file, format="pdf", metadata={"CreationDate": None})

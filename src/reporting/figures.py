@@ -1,83 +1,103 @@
-"""Plots and thumbnails as data URIs, so that a page is a single file."""
+"""Plots. A page embeds them, and `report` also saves each as a file."""
 
-import base64
-import io
 import textwrap
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from PIL import Image
 
-from rvsl.data.images import to_pil
+from rvsl.reporting.strips import Shown
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-_THUMBNAIL = 192
-
-
-def picture(image: "Tensor | Image.Image") -> str:
-    """A thumbnail of an RGB image, or of (3, H, W) in [0, 1]."""
-    thumbnail, buffer = image.copy() if isinstance(image, Image.Image) else to_pil(image), io.BytesIO()
-    thumbnail.thumbnail((_THUMBNAIL, _THUMBNAIL))
-    thumbnail.save(buffer, "JPEG", quality=92, subsampling=0)
-    return _uri("image/jpeg", buffer)
+_WIDTH = 5.2  # inches
+_RIGHT = "#12894a"
+_SMOOTHED_OVER = 0.04  # share of a curve
+_DASHES = ("-", "--", ":", "-.")  # for when the ten colours run out
 
 
-def line_plot(lines: Mapping[str, pd.Series], title: str, x_label: str, scale: str = "linear") -> str:
-    figure = Figure(figsize=(5.2, 3.2), layout="constrained")
+def line_plot(lines: Mapping[str, pd.Series], title: str, x_label: str, y_label: str = "") -> Figure:
+    figure = Figure(figsize=(_WIDTH, 3.2 + 0.08 * len(lines)), layout="constrained")
     axes = figure.subplots()
-    for name, line in lines.items():
-        axes.plot(
-            line.index, line, label=name.replace("_", " "), marker="." if len(line) <= 20 else None, linewidth=1.3
-        )
-    axes.set(title=title, xlabel=x_label)
-    axes.set_yscale(scale, **({"linthresh": 0.01} if scale == "symlog" else {}))
+    for index, (name, line) in enumerate(lines.items()):
+        style: dict[str, Any] = {"marker": "." if len(line) <= 20 else None, "linestyle": _DASHES[index // 10 % 4]}
+        axes.plot(line.index, line, label=textwrap.fill(name, 40), linewidth=1.3, **style)
+    axes.set(xlabel=x_label, ylabel=y_label)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    return _plot_uri(figure)
+    return _finished(figure, title)
 
 
-def dot_plot(scores: pd.DataFrame, title: str, references: Mapping[str, float]) -> str:
-    """Each method's mean and deviation on a line of its own, one colour per setting."""
+def loss_plot(terms: Mapping[str, pd.Series], title: str) -> Figure:
+    """Terms differ a hundredfold, so each has a plain axis of its own, fitted to its running mean."""
+    rows = -(-len(terms) // 2)
+    figure = Figure(figsize=(_WIDTH, 0.6 + 1.4 * rows), layout="constrained")
+    for place, (name, line) in enumerate(terms.items(), start=1):
+        axes = figure.add_subplot(rows, min(2, len(terms)), place)
+        axes.plot(line.rolling(1 + round(_SMOOTHED_OVER * len(line)), min_periods=1, center=True).mean(), linewidth=1.3)
+        axes.plot(line, color="C0", alpha=0.2, linewidth=0.6, scaley=False)
+        axes.set_title(name.replace("_", " "), fontsize=9, parse_math=False)
+        axes.tick_params(labelsize=8)
+    figure.supxlabel("step", fontsize=9)
+    return _finished(figure, title)
+
+
+def dot_plot(scores: pd.DataFrame, title: str, references: Mapping[str, float]) -> Figure:
+    """Each method's mean and deviation in per cent, on a line of its own, one colour per setting."""
     methods = scores.groupby("method")["mean"].max().sort_values().index
-    figure = Figure(figsize=(5.2, 1.4 + 0.3 * len(methods)), layout="constrained")
+    figure = Figure(figsize=(_WIDTH, 1.4 + 0.3 * len(methods)), layout="constrained")
     axes = figure.subplots()
     for index, (setting, rows) in enumerate(scores.groupby("setting")):
         places = methods.get_indexer(rows.method) + (0.12 * (index - 2.5) if setting else 0)
         style: dict[str, Any] = {"label": setting} if setting else {"color": "black"}
-        axes.errorbar(rows["mean"], places, xerr=rows["std"].fillna(0), fmt="o", markersize=4, **style)
+        axes.errorbar(100 * rows["mean"], places, xerr=100 * rows["std"].fillna(0), fmt="o", markersize=4, **style)
     for name, value in references.items():
-        axes.axvline(value, color="grey", linestyle="--", linewidth=1, label=name)
+        axes.axvline(100 * value, color="grey", linestyle="--", linewidth=1, label=name)
     axes.set_yticks(range(len(methods)), [textwrap.fill(name, 28) for name in methods], fontsize=8, parse_math=False)
-    axes.set(title=title, xlabel="mAP")
-    return _plot_uri(figure)
+    axes.set(xlabel="mAP (%)")
+    return _finished(figure, title)
 
 
-def look_alike_plot(distances: np.ndarray, weights: np.ndarray, best: pd.DataFrame) -> str:
+def ranking_plot(strips: Mapping[str, Sequence[Shown]], title: str) -> Figure:
+    """One query in a row for each method, followed by its nearest images. A frame marks the same vehicle."""
+    columns, side = max(map(len, strips.values())), 0.46
+    figure = Figure(figsize=(1.6 + side * columns, 0.35 + side * len(strips)))
+    axes = figure.add_axes((1.6 / figure.get_figwidth(), 0, side * columns / figure.get_figwidth(), 1))
+    for row, strip in enumerate(strips.values()):
+        for column, shown in enumerate(strip):
+            left, right, top, bottom = column + 0.05, column + 0.95, row + 0.05, row + 0.95
+            shift = 0.0 if column else -0.15
+            axes.imshow(shown.image, extent=(left + shift, right + shift, bottom, top), interpolation="none")
+            if shown.correct:
+                axes.fill([left, right, right, left], [top, top, bottom, bottom], fill=False, color=_RIGHT, lw=2.5)
+    axes.set(xlim=(-0.15, columns), ylim=(len(strips), -0.35 / side), aspect="auto", xticks=[], frame_on=False)
+    axes.set_yticks(np.arange(len(strips)) + 0.5, [textwrap.fill(name, 26) for name in strips], parse_math=False)
+    axes.tick_params(labelsize=7, length=0)
+    axes.text(-0.1, -0.2, title, fontsize=8, parse_math=False)
+    figure.set_label(title)
+    return figure
+
+
+def look_alike_plot(distances: np.ndarray, weights: np.ndarray, best: pd.DataFrame) -> Figure:
     """How near the gallery's passes come to each other, above each query's `best` distance and its verdict."""
-    figure = Figure(figsize=(5.2, 2.6), layout="constrained")
+    figure = Figure(figsize=(_WIDTH, 2.6), layout="constrained")
     axes = figure.subplots()
     axes.hist(distances, 30, weights=weights, color="#aab3bd", label="nearest other pass")
-    for same, label, colour in ((False, "query, no sure match", "black"), (True, "query, same vehicle", "#12894a")):
+    for same, label, colour in ((False, "query, no sure match", "black"), (True, "query, same vehicle", _RIGHT)):
         if len(own := best.distance[best.same_vehicle == same]):
             axes.plot(own, np.zeros(len(own)), "|", markersize=18, color=colour, label=label, clip_on=False)
-    axes.set(title="Look-alikes in this gallery", xlabel="distance", ylabel="passes")
-    return _plot_uri(figure)
+    axes.set(xlabel="distance", ylabel="passes")
+    return _finished(figure, "Look-alikes in this gallery")
 
 
-def _plot_uri(figure: Figure) -> str:
-    axes, buffer = figure.axes[0], io.BytesIO()
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
-    if axes.get_legend_handles_labels()[0]:
-        figure.legend(loc="outside lower center", ncols=3, fontsize=8, frameon=False)
-    figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return _uri("image/svg+xml", buffer)
-
-
-def _uri(media_type: str, buffer: io.BytesIO) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+def _finished(figure: Figure, title: str) -> Figure:
+    for axes in figure.axes:
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    if labels := figure.axes[0].get_legend_handles_labels()[1]:
+        columns = 3 if max(map(len, labels)) < 24 else 2
+        for text in figure.legend(loc="outside lower center", ncols=columns, fontsize=8, frameon=False).get_texts():
+            text.set_parse_math(False)
+    figure.suptitle(textwrap.fill(title, 60), fontsize=11, parse_math=False)
+    figure.set_label(title)
+    return figure

@@ -19,7 +19,8 @@ _IDENTITY = ["group", "data", "study", "method", "setting", "steps", "recipe"]
 def collect(folder: Path) -> pd.DataFrame:
     """One row per recipe, domain and metric, with `mean`, `std` (NaN for a single seed) and `seeds`.
 
-    `reference` names the row that it is compared with, if there is one.
+    Beside the test domains there are those across weathers, as "real_hazy_to_clear", and "validation_DOMAIN".
+    `reference` names the row that it is compared with, if there is one, and `run` the folder of its lowest seed.
     Rows of one `group` share their data, test haze, protocol and scale. No others may be compared.
     """
     if not folder.is_dir():
@@ -30,21 +31,23 @@ def collect(folder: Path) -> pd.DataFrame:
             continue
         if (file.parent / "metrics.json").exists():
             metrics = read_run_file(file.parent / "metrics.json")
-            runs[metrics["key"]] = config, metrics  # A copy or a repeat of a run is not another seed.
+            runs[metrics["key"]] = config, metrics, file.parent  # A copy or a repeat of a run is not another seed.
         else:
             unfinished.append(file.parent)
     if unfinished:
         log.warning(f"Leaving out unfinished runs: {some_of(unfinished)}")
     if not runs:
         raise UserError(f"{folder} holds no finished training run. Check the path.")
-    scores = pd.DataFrame([row for run in runs.values() for row in _rows(*run)])
-    summary = scores.groupby([*_IDENTITY, "domain", "metric"], sort=False).value.agg(
-        mean="mean", std="std", seeds="size"
+    if old := [folder for _, metrics, folder in runs.values() if "cmc" not in metrics]:
+        log.warning(f"These runs stored no CMC curve or rankings, and are missing from those plots: {some_of(old)}")
+    scores = pd.DataFrame([row for run in sorted(runs.values(), key=lambda run: run[0]["seed"]) for row in _rows(*run)])
+    summary = scores.groupby([*_IDENTITY, "domain", "metric"], sort=False).agg(
+        mean=("value", "mean"), std=("value", "std"), seeds=("value", "size"), run=("run", "first")
     )
     return _name_references(_tell_recipes_apart(summary.reset_index()))
 
 
-def _rows(config: dict[str, Any], metrics: dict[str, Any]) -> list[dict[str, Any]]:
+def _rows(config: dict[str, Any], metrics: dict[str, Any], folder: Path) -> list[dict[str, Any]]:
     # The distance belongs to a method, and the rest of the protocol to the data.
     protocol = {name: value for name, value in metrics["protocol"].items() if name != "distance"}
     if protocol["trials"] > 1:
@@ -54,18 +57,26 @@ def _rows(config: dict[str, Any], metrics: dict[str, Any]) -> list[dict[str, Any
         "synthetic haze: " + ", ".join(f"{name} {low} to {high}" for name, (low, high) in config["haze"].items())
     )
     data = metrics["data"]
+    control = f", controlled experiment: {name}" if (name := config.get("control_name")) else ""
     run = {
-        "group": f"data={data['name']} ({data['fingerprint']}), scale={config['scale_name']}; {'; '.join(terms)}",
+        "group": f"data={data['name']} ({data['fingerprint']}), scale={config['scale_name']}{control}; "
+        + "; ".join(terms),
         "data": data["name"],
         "study": config["study"] or "",
         "method": metrics["method"],
         "setting": metrics["setting"] or "",
         "steps": metrics.get("steps") or config["steps"] or 0,
         "recipe": json.dumps(recipe_of(config), sort_keys=True),
+        "run": str(folder),
     }
+    domains = {domain: dict(scores) for domain, scores in (metrics["test"] | metrics["across_weathers"]).items()}
+    for domain, curve in metrics.get("cmc", {}).items():
+        domains[domain] |= {f"cmc{rank}": share for rank, share in enumerate(curve, start=1)}
+    if "mAP" in (validation := metrics.get("validation", {})):
+        domains[f"validation_{validation['domain']}"] = {"mAP": validation["mAP"]}
     return [
         run | {"domain": domain, "metric": metric, "value": value}
-        for domain, scores in metrics["test"].items()
+        for domain, scores in domains.items()
         for metric, value in scores.items()
         if not metric.startswith("queries")
     ]

@@ -2,26 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
-from PIL import Image
+from matplotlib.figure import Figure
 from torch import Tensor
 
-from rvsl.reporting.figures import line_plot
+from rvsl.reporting.figures import line_plot, loss_plot
 from rvsl.reporting.pages import write_page
+from rvsl.reporting.strips import Shown
 
 _POINTS = 400  # Longer curves are averaged down to this many.
-
-
-class Shown(NamedTuple):
-    """One picture of a rank strip."""
-
-    image: Image.Image
-    name: str
-    label: str
-    distance: float
-    correct: bool
 
 
 def write_report(
@@ -29,7 +20,6 @@ def write_report(
     title: str,
     notes: Sequence[str],
     metrics: Mapping[str, Any],
-    cmc: Mapping[str, list[float]],
     strips: Mapping[str, list[list[Shown]]],
     history: pd.DataFrame | None = None,
     panels: Mapping[str, Mapping[str, Tensor]] | None = None,
@@ -41,7 +31,8 @@ def write_report(
         history: the run's `metrics.csv`.
         panels: for each heading, named rows of images.
     """
-    curves = {domain: pd.Series(shares, index=range(1, len(shares) + 1)) for domain, shares in cmc.items()}
+    cmc = {domain: pd.Series(own, index=range(1, len(own) + 1)) for domain, own in metrics["cmc"].items()}
+    plots = [line_plot(cmc, "CMC: queries with a match by each rank", "rank")] if cmc else []
     write_page(
         file,
         "run.html",
@@ -49,8 +40,7 @@ def write_report(
         notes=notes,
         metrics=metrics,
         tables=score_tables(metrics),
-        cmc=line_plot(curves, "CMC: queries with a match by each rank", "rank") if curves else None,
-        curves=[] if history is None else _training_curves(history),
+        plots=plots + ([] if history is None else _training_curves(history)),
         panels=panels or {},
         strips=strips,
     )
@@ -68,7 +58,7 @@ def score_tables(metrics: Mapping[str, Any]) -> list[pd.DataFrame]:
     return tables
 
 
-def _training_curves(history: pd.DataFrame) -> list[str]:
+def _training_curves(history: pd.DataFrame) -> list[Figure]:
     groups: dict[str, dict[str, pd.Series]] = {"val": {}}
     for column in history.columns[history.columns.str.contains("/")]:
         points = history[["step", column]].dropna().reset_index(drop=True)
@@ -78,6 +68,7 @@ def _training_curves(history: pd.DataFrame) -> list[str]:
     return [
         line_plot(lines, "Validation", "step")
         if group == "val"
-        else line_plot(lines, f"{group.replace('_', ' ').capitalize()} terms, unweighted", "step", "symlog")
+        else loss_plot(lines, f"{group.replace('_', ' ').capitalize()} terms, unweighted and smoothed")
         for group, lines in groups.items()
+        if lines
     ]

@@ -1,5 +1,6 @@
 """What every method shares: a weighted sum of named terms to train on, and retrieval scores to validate by."""
 
+import fnmatch
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -114,7 +115,8 @@ class Method(pl.LightningModule):
         first, *others = optimizers if isinstance(optimizers, list) else [optimizers]
         for optimizer, rate in zip((first, *others), self.rates(step), strict=True):
             for group in optimizer.param_groups:
-                group["lr"] = rate * group["peak_lr"]
+                factors = ((step.phase.rate_factors or {}).get(pattern, 1) for pattern in group.get("patterns", ()))
+                group["lr"] = rate * group["peak_lr"] * math.prod(factors)
         for other in others:
             if any(weight.grad is not None for weight in _weights_of(other)):
                 scaler.step(other.optimizer) if scaler else other.optimizer.step()
@@ -123,7 +125,7 @@ class Method(pl.LightningModule):
 
     def rates(self, step: Step) -> list[float]:
         """Each optimiser's learning rate, as a share of its peak."""
-        return [step.phase.lr * learning_rate(step.progress, self.optimizer_settings)]
+        return [learning_rate(step.progress, self.optimizer_settings, step.phase)]
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self.optimizer_settings.clip_norm:
@@ -133,12 +135,21 @@ class Method(pl.LightningModule):
         return [self.main_optimizer(self)]
 
     def main_optimizer(self, networks: nn.Module) -> torch.optim.Optimizer:
-        """The optimiser of the `optimizer` settings, with a group for pretrained layers and one for new ones."""
+        """The optimiser of the `optimizer` settings, with groups for pretrained layers and for new ones."""
         settings = self.optimizer_settings
         pretrained = {own for part in networks.modules() if isinstance(part, Pretrained) for own in part.parameters()}
+        phases = self.trainer.datamodule.plan.phases if self._trainer and self.trainer.datamodule else ()
+        patterns = sorted({pattern for phase in phases for pattern in phase.rate_factors or ()})
+        names = {weight: name for name, weight in self.named_parameters()}
+        if idle := [pattern for pattern in patterns if not fnmatch.filter(names.values(), pattern)]:
+            raise UserError(f"schedule.phases: no weight's name matches the rate factor {idle[0]}. Try *NAME*.")
+        members: dict[tuple[bool, tuple[str, ...]], list[Tensor]] = {(True, ()): [], (False, ()): []}
+        for weight in networks.parameters():
+            matched = tuple(pattern for pattern in patterns if fnmatch.fnmatchcase(names[weight], pattern))
+            members.setdefault((weight in pretrained, matched), []).append(weight)
         groups = [
-            {"params": [weight for weight in networks.parameters() if (weight in pretrained) == old], "peak_lr": rate}
-            for old, rate in ((True, settings.lr), (False, settings.lr * settings.new_layer_factor))
+            {"params": own, "peak_lr": settings.lr * (1 if old else settings.new_layer_factor), "patterns": matched}
+            for (old, matched), own in members.items()
         ]
         options: dict[str, Any] = {"weight_decay": settings.weight_decay}
         if settings.name in ("adam", "adamw"):

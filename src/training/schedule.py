@@ -37,11 +37,14 @@ class Schedule:
         return range(step, next((stop for stop in self.validation_steps if stop > step), step))
 
 
-def learning_rate(progress: float, optimizer: Optimizer) -> float:
+def learning_rate(progress: float, optimizer: Optimizer, phase: Phase = Phase(share=1)) -> float:
     """The learning rate as a share of its peak: a linear rise from 1 %, then the decay."""
-    warmup = optimizer.warmup
+    warmup = optimizer.warmup if phase.warmup is None else phase.warmup
     if progress < warmup:
-        return 0.01 + 0.99 * progress / warmup
+        return phase.lr * (0.01 + 0.99 * progress / warmup)
     if optimizer.decay == "cosine":
-        return (1 + math.cos(math.pi * (progress - warmup) / (1 - warmup))) / 2
-    return optimizer.gamma ** sum(progress >= milestone for milestone in optimizer.milestones)
+        start = max(warmup, optimizer.hold)
+        cosine = (1 + math.cos(math.pi * max(0, progress - start) / (1 - start))) / 2
+        return phase.lr * (optimizer.floor + (1 - optimizer.floor) * cosine)
+    milestones = optimizer.milestones if phase.milestones is None else phase.milestones
+    return phase.lr * optimizer.gamma ** sum(progress >= milestone for milestone in milestones)

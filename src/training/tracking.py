@@ -13,7 +13,7 @@ from torchvision.utils import make_grid
 
 from rvsl.data.images import to_pil
 from rvsl.errors import UserError
-from rvsl.reporting.run_report import Shown
+from rvsl.reporting.strips import Shown
 from rvsl.run_files import flatten
 from rvsl.settings import Train
 from rvsl.training.fitting import built_from

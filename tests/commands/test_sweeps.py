@@ -8,6 +8,8 @@ import torch
 import rvsl
 from rvsl.commands import train as training
 from rvsl.errors import UserError
+from rvsl.reporting.results import collect
+from rvsl.reporting.study_plots import ranking_plots
 from tests.helpers import command, edited, failure, metrics, same_weights, trained, weights
 
 
@@ -180,3 +182,47 @@ def test_report_needs_runs_and_replaces_only_its_own_files(grid, tmp_path):
     assert "no finished training run" in failure("report", f"runs={tmp_path}", f"output_dir={tmp_path}/out")
     (tmp_path / "results.md").write_text("my notes")
     assert "did not write" in failure("report", f"runs={grid}", f"output_dir={tmp_path}")
+
+
+def test_report_gives_validation_weathers_curves_and_rankings_without_the_data(grid, tmp_path):
+    text, own = reported(grid, tmp_path), metrics(runs_in(grid)["CAL", "haze"])
+    assert "### Real haze, validation: mAP by training setting" in text
+    scores = (
+        own["test"]["synthetic"],
+        *(own["across_weathers"][f"synthetic_{way}"] for way in ("hazy_to_clear", "clear_to_hazy", "clear_to_clear")),
+    )
+    assert "| CAL (haze) | " + " | ".join(f"{100 * each['mAP']:.1f}" for each in scores) + " |" in text
+    table = pd.read_csv(tmp_path / "results.csv").set_index(["method", "setting", "domain", "metric"])["mean"]
+    assert table["CAL", "haze", "validation_real_hazy", "mAP"] == pytest.approx(own["validation"]["mAP"])
+    assert table["CAL", "haze", "real_hazy", "cmc5"] == pytest.approx(own["test"]["real_hazy"]["rank5"])
+    plots = {file.stem[5:]: file.read_bytes() for file in (tmp_path / "plots").iterdir()}
+    assert {"real-haze-cmc-by-method-setting-haze", "real-haze-cmc-by-setting-cal"} <= plots.keys()
+    assert all(plot.startswith(b"%PDF") and b"/Type3" not in plot for plot in plots.values())
+
+
+def test_report_ranks_the_same_queries_by_each_method(run, tmp_path):
+    for name in ("first", r"second $\\x$"):
+        fake_run(run, tmp_path / name[:5], 0.5, method=name)
+        shutil.copy(run / "ranked_real_hazy.jpg", tmp_path / name[:5])
+    figures = list(ranking_plots(collect(tmp_path)))
+    strips = metrics(run)["ranked"]["real_hazy"]
+    assert [figure.get_label() for figure in figures] == [f"Query {strip[0]['name']}" for strip in strips]
+    assert len(figures[0].axes[0].images) == 2 * len(strips[0])
+    assert len(figures[0].axes[0].patches) == 2 * sum(shown["correct"] for shown in strips[0])
+    assert "second" in reported(tmp_path, tmp_path / "out")
+
+
+def test_report_reads_runs_that_stored_no_curves(run, tmp_path):
+    fake_run(run, tmp_path / "old", 0.5)
+    records = {key: value for key, value in metrics(tmp_path / "old").items() if key not in ("cmc", "ranked")}
+    (tmp_path / "old/metrics.json").write_text(json.dumps(records))
+    assert "| RVSL | 50.0 |" in reported(tmp_path, tmp_path / "out")
+
+
+def test_a_controlled_experiment_is_labelled_and_gives_the_share_of_the_gap(run, tmp_path):
+    control = "control_name: null", "control_name: thin training haze"
+    for name, score in (("RVSL, Syn", 0.4), ("RVSL", 0.45), ("RVSL-F", 0.6)):
+        fake_run(run, tmp_path / name, score, control, method=name)
+    text = reported(tmp_path, tmp_path / "out")
+    assert "controlled experiment: thin training haze" in text
+    assert "| Method | Test, of 20.0 points |\n| --- | --- |\n| RVSL | 25 |" in text

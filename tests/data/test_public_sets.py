@@ -182,3 +182,27 @@ def test_every_missing_source_is_listed_before_anything_is_copied(tmp_path):
     assert pd.Series(message.splitlines()).str.contains(r"gone\d+\.jpg is missing").sum() == 30
     assert "line 38: copying 00731/1.jpg to ../elsewhere/a.jpg" in message
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("outer", [".", "AIC21_Track2_ReID"])
+def test_cityflow_draws_its_test_vehicles_from_the_labelled_set(tmp_path, outer):
+    items = (
+        f'<Item imageName="{n:06d}.jpg" vehicleID="{n // 2:04d}" cameraID="c{n % 2 + 9:03d}" />' for n in range(16)
+    )
+    xml = f'<?xml version="1.0" encoding="gb2312" ?><TrainingImages><Items>{"".join(items)}</Items></TrainingImages>'
+    files = {f"image_{folder}/{n:06d}.jpg": None for n in range(16) for folder in ("train", "test")}
+    rows = read("cityflow", make_tree(tmp_path, under(outer, files | {"train_label.xml": xml})))
+    assert [row[1:] for row in rows[:3]] == [("0000", "9"), ("0000", "10"), ("0001", "9")]
+    assert sorted(row[0] for row in rows) == ["gallery"] * 2 + ["query"] * 2 + ["train"] * 12
+    (tmp_path / outer / "train_label.xml").write_text("<Items")
+    with pytest.raises(UserError, match=r"train_label\.xml is not a label file"):
+        read("cityflow", tmp_path)
+
+
+def test_veriwild_with_an_info_file_for_each_list(tmp_path):
+    names = {"train_list": "00001/000001", "test_3000_query": "00002/000002", "test_3000": "00002/000003"}
+    files = {f"images/{name}.jpg": None for name in names.values()}
+    for camera, (stem, name) in enumerate(names.items()):
+        files |= under("train_test_split", {f"{stem}.txt": name, f"{stem}_info.txt": f"{name};{camera};VW;sedan;grey"})
+    expected = [("train", "00001", "0"), ("query", "00002", "1"), ("gallery", "00002", "2")]
+    assert read("veriwild", make_tree(tmp_path, files)) == expected

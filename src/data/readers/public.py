@@ -25,9 +25,16 @@ def read_veri(root: Path, test_size: int | None) -> pd.DataFrame:
         rows = named_images(folder, split).set_index("name")
         xml = folder.with_name("train_label.xml" if split == "train" else "test_label.xml")
         if xml.exists():  # It lists most of the images, but not all.
-            rows.update(_veri_xml(xml))
+            rows.update(_xml_labels(xml, "Remove it: the file names are enough."))
         tables.append(rows)
     return require_labels(pd.concat(tables))
+
+
+def read_cityflow(root: Path, test_size: int | None) -> pd.DataFrame:
+    """The training images alone, since no others have public identities."""
+    folder = find(root, "image_train")
+    rows = _xml_labels(find(folder.parent, "train_label.xml"), "Download it again.")
+    return rows.assign(path=resolve_paths(rows.index.to_series(), folder)).sort_index()
 
 
 def read_vehicleid(root: Path, test_size: int | None) -> pd.DataFrame:
@@ -68,13 +75,15 @@ def read_veriwild(root: Path, test_size: int | None) -> pd.DataFrame:
     # Older lists hold "00731/008412" alone; newer ones "00731/008412.jpg label camera".
     cells = lines.line.str.replace("\\", "/").str.split()
     names, cameras = cells.str[0].str.removesuffix(".jpg"), cells.str[2]
-    info = folder / "vehicle_info.txt"
-    if info.exists():  # Its header, if it has one, is a row that no image asks for.
-        known = read_list(info, ["name", "camera_id"], ";").drop_duplicates("name").set_index("name").camera_id
+    # Some copies split vehicle_info.txt by list. A header is a row that no image asks for.
+    if files := sorted(folder.glob("vehicle_info.txt")) or sorted(folder.glob("[!.]*_info.txt")):
+        info = pd.concat(read_list(file, ["name", "camera_id"], ";") for file in files)
+        known = info.drop_duplicates("name").set_index("name").camera_id
         cameras = names.map(known).where(names.isin(known.index), cameras)
     if cameras.isna().any():
         raise UserError(
-            f"{info} is missing or lacks the cameras of {some_of(names[cameras.isna()].tolist())}. Download it again."
+            f"{folder / 'vehicle_info.txt'} is missing or lacks the cameras of "
+            f"{some_of(names[cameras.isna()].tolist())}. Download it again."
         )
     paths = resolve_paths(names + ".jpg", find(root, "images", "images_all"))
     return lines.assign(path=paths, vehicle_id=names.str.partition("/")[0], camera_id=cameras)
@@ -96,7 +105,7 @@ def require_labels(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.reset_index(drop=True)
 
 
-def _veri_xml(file: Path) -> pd.DataFrame:
+def _xml_labels(file: Path, remedy: str) -> pd.DataFrame:
     try:  # The parser refuses the file's declared gb2312, so it gets text.
         items = ElementTree.fromstring(file.read_text(encoding="gb18030")).iter("Item")
         labels = {
@@ -104,5 +113,5 @@ def _veri_xml(file: Path) -> pd.DataFrame:
             for item in items
         }
     except (ElementTree.ParseError, KeyError, ValueError) as error:
-        raise UserError(f"{file} is not a VeRi label file ({error}). Remove it: the file names are enough.") from error
+        raise UserError(f"{file} is not a label file ({error}). {remedy}") from error
     return pd.DataFrame.from_dict(labels, orient="index", columns=["vehicle_id", "camera_id"])

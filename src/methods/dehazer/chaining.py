@@ -16,7 +16,7 @@ from rvsl.run_files import checkpoint_file
 from rvsl.settings import Train
 
 # What the dehazer takes over from the run. None of it depends on the compared method, so all share one dehazer.
-_SHARED = ("seed", "validations", "data", "haze", "trainer", "workers", "logger")
+_SHARED = ("seed", "validations", "data", "haze", "control_name", "trainer", "workers", "logger")
 
 
 def prerequisites(settings: Train) -> tuple[Train, Train]:

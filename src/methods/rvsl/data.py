@@ -48,7 +48,7 @@ class StreamsDataModule(VehicleDataModule):
                 self.labels[stream] = labels
                 # Unlabelled rows among labelled ones form as many groups again as there are vehicles.
                 groups = np.where(labels >= 0, labels, -1 - groups % rows.vehicle_id.nunique())
-                shape = batch.vehicles_of(stream, self.present), batch.images_per_vehicle
+                shape = min(batch.vehicles_of(stream, self.present), len(set(groups))), batch.images_per_vehicle
             self.samplers[stream] = GroupSampler(pd.Series(groups), *shape, seed=(self.seed, stream))
 
     def streams_at(self, step: int) -> tuple[Stream, ...]:

@@ -79,10 +79,10 @@ class RVSLSettings(SemiSupervisedSettings):
         elif set(vehicles.index) == {"synthetic"} != set(labelled):
             problems.append("This method learns from labelled real images, and there are none. Run experiment=rvsl.")
         for stream, count in vehicles.items():
-            if count < (needed := run.batch.vehicles_of(stream, vehicles.index)):
-                key = "batch.vehicles" if stream == "synthetic" or "synthetic" not in vehicles else "batch.real_images"
+            leads = stream == "synthetic" or "synthetic" not in vehicles
+            if count < (needed := run.batch.vehicles if leads else 2):
                 problems.append(
                     f"Too few identities: a batch takes {needed} {stream} vehicles, and {count} are left for training "
-                    f"after validation and test. Add vehicles or lower {key}."
+                    f"after validation and test. Add vehicles{' or lower batch.vehicles' * leads}."
                 )
         return problems

@@ -1,0 +1,2 @@
+schedule:  # without the rates that go with its own optimiser
+  phases: [{share: 1, freeze: 5}, {share: 3}]
