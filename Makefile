@@ -12,7 +12,7 @@ REPORT = $(BIN)/python -m src.report runs="$(RUNS)" output_dir="$(RUNS)/tables"
 METHODS := baseline,vrcf,voc,dmt,cal,vehiclex,transreid,pven,hrcn
 EXPERIMENTS_IN = $(shell cd conf/experiment && ls $(1)/*.yaml | sed 's/.yaml$$//' | paste -sd, -)
 
-.PHONY: install demo test bench lint format wheel-check comparison ablations plus-ablations
+.PHONY: install demo test bench lint format wheel-check comparison ablations haze-gap plus-ablations
 
 install: $(INSTALLED)
 
@@ -39,6 +39,11 @@ comparison: $(INSTALLED)
 
 ablations: $(INSTALLED)
 	$(SWEEP) experiment=rvsl,$(call EXPERIMENTS_IN,ablation); failed=$$?; $(REPORT) && exit $$failed
+
+# A controlled experiment: the ablations and RVSL-F, with training haze that does not cover the test haze.
+haze-gap: $(INSTALLED)
+	$(SWEEP) control=thin_haze experiment=rvsl,rvsl_f,$(call EXPERIMENTS_IN,ablation); failed=$$?; \
+	$(REPORT) && $(BIN)/python benchmarks/terms.py "$(RUNS)" && exit $$failed
 
 plus-ablations: $(INSTALLED)
 	$(SWEEP) scale=quick experiment=rvsl_plus,$(call EXPERIMENTS_IN,plus_ablation); failed=$$?; $(REPORT) && exit $$failed

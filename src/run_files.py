@@ -43,6 +43,8 @@ _UNUSED = (
     ("optimizer.hold", 0),
     ("optimizer.floor", 0),
     ("control_name", None),
+    ("method.consistency_embedding", None),
+    ("method.discriminator_width", 64),
 )
 
 

@@ -14,7 +14,7 @@ STAGED = train_settings("experiment=rvsl", "schedule=staged").schedule
 def test_the_default_adds_both_real_streams_after_a_third(tiny):
     data = built(*tiny, "steps=6")[1]
     assert [data.streams_at(step) for step in range(6)] == [("synthetic",)] * 2 + [STREAMS] * 4
-    assert data.schedule.progress(3) == 0.5
+    assert data.schedule.progress(4) == 0.5
 
 
 def test_the_staged_schedule_restarts_the_rate_in_each_stage(tiny):
@@ -77,7 +77,7 @@ def test_the_real_streams_get_two_thirds_of_the_summed_rate_at_the_papers_scale(
 @pytest.mark.parametrize(
     ("method", "faster", "slower", "factor"),
     [
-        ("vrcf", "branches.1.0.0.conv1.weight", "shared.1.1.conv1.weight", 10),
+        ("vrcf", "branches.1.2.0.conv1.weight", "shared.1.1.conv1.weight", 10),
         ("transreid", "attn.qkv.bias", "attn.qkv.weight", 2),
         ("dmt", "classifier.weight", "neck.weight", 2),
     ],

@@ -4,3 +4,4 @@ defaults:
   - override /method: rvsl
 
 method: {name: RVSL-F, real_labels: true}
+batch: {real_images: 18}  # at any scale, so that their triplets have vehicles to compare

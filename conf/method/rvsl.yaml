@@ -8,12 +8,14 @@ method:
   encoder_blocks: 2  # 1 to 4
   decoder_width: 64
   decoder: text  # as the paper's text has it; `figure` adds two convolutions at full resolution
-  loss_embedding: after_neck  # g, as in the paper; before_neck is the released code's f
+  loss_embedding: before_neck  # of the triplet term: the released code's f; after_neck is the paper's g
+  consistency_embedding: null  # of the consistency terms; null is the same
   adversarial: saturating  # or non_saturating, or the released code's least_squares
   discriminator_lr: 2.0e-4
+  discriminator_width: 64
   triplet_margin: 0.3
 
-  weights:
+  weights:  # STREAM_TERM, as in real_hazy_adversarial, weighs a term in one stream alone
     identity: 1
     triplet: 1
     domain_transformation: 1

@@ -36,7 +36,7 @@ class Method(pl.LightningModule):
 
     Args:
         header: names the network that inference runs, which becomes `descriptor`.
-        weights: each term's weight by its name without the group; 1 for any other.
+        weights: each term's weight, by "GROUP_TERM" or else by "TERM"; 1 for any other.
         false_match_rate: of the threshold that validation sets.
     """
 
@@ -159,8 +159,11 @@ class Method(pl.LightningModule):
         # Fused SGD cannot take a layer that starts to learn later than the others.
         return torch.optim.SGD(groups, momentum=0.9, nesterov=settings.name == "nesterov", foreach=True, **options)
 
+    def weight_of(self, term: str) -> float:
+        return self.weights.get(term.replace("/", "_"), self.weights.get(term.rpartition("/")[2], 1))
+
     def _weighted_sum(self, terms: Terms) -> Tensor:
-        weights = {name: self.weights.get(name.rpartition("/")[2], 1) for name in terms}
+        weights = {name: self.weight_of(name) for name in terms}
         if not any(weights.values()):
             raise UserError(f"Every term of step {self.global_step + 1} has the weight 0: {', '.join(terms)}.")
         return torch.stack([weight * terms[name] for name, weight in weights.items() if weight]).sum()

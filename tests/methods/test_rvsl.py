@@ -10,12 +10,12 @@ REACHES = {
     "synthetic/triplet": "E_C E_H D_ReID",
     "synthetic/pair_consistency": "E_C E_H D_ReID",
     "real_clear/render_consistency": "E_C D_H E_H D_C",
-    "real_clear/embedding_consistency": "E_C D_H E_H D_ReID",
+    "real_clear/embedding_consistency": "E_C E_H D_ReID",
     "real_clear/midc": "E_C D_H",
     "real_clear/colinear": "E_C D_H",
     "real_clear/adversarial": "E_C D_H",
     "real_hazy/render_consistency": "E_H D_C E_C D_H",
-    "real_hazy/embedding_consistency": "E_H D_C E_C D_ReID",
+    "real_hazy/embedding_consistency": "E_H E_C D_ReID",
     "real_hazy/dark_channel": "E_H D_C",
     "real_hazy/total_variation": "E_H D_C",
     "real_hazy/adversarial": "E_H D_C",
@@ -37,7 +37,7 @@ def networks(model):
 
 
 def step_of(*overrides, step=2):
-    model, data = built(*overrides)
+    model, data = built(*overrides, "batch.real_images=4")
     return model, batches(data, range(step, step + 1))[0]
 
 
@@ -57,14 +57,13 @@ def test_each_term_sends_gradient_to_just_its_networks(tiny):
 
 
 def test_the_stream_terms_by_hand(tiny):
-    model, _ = built(*tiny)
+    model, _ = built(*tiny, "method.consistency_embedding=before_neck")
     torch.nn.init.zeros_(model.classifier.weight)  # 8 vehicles, all equally likely
     g = torch.zeros(4, model.classifier.in_features)
 
     def flat(image, rendered, embedding):
-        return Pass(
-            torch.full((4, 3, 8, 8), image), torch.full((4, 3, 8, 8), rendered), torch.tensor(embedding)[:, None], g
-        )
+        f = torch.tensor(embedding)[:, None]
+        return Pass(torch.full((4, 3, 8, 8), image), torch.full((4, 3, 8, 8), rendered), f, g, f)
 
     clear, hazy = flat(0.2, 0.6, [0.0, 2.0, 3.0, 7.0]), flat(0.7, 0.5, [0.0, 0.0, 3.0, 3.0])
 
@@ -123,16 +122,35 @@ def test_rvsl_f_alone_has_label_terms_on_the_real_streams(tiny):
     assert model.classifier.out_features == 8 + 3 + 3
 
 
-def test_each_network_runs_once_for_the_photographs_and_once_for_their_twins(tiny):
+def test_the_backbone_runs_once_for_photographs_and_twins(tiny):
     model, batch = step_of(*tiny)
     calls = []
     model.descriptor.reid_decoder.register_forward_pre_hook(
         lambda net, inputs: calls.append((len(inputs[0]), net.training))
     )
     model.generator_terms(batch)
-    assert calls == [(6 + 6 + 4 + 4, True), (4 + 4, False)]
-    assert {int(value) for name, value in model.named_buffers() if "num_batches" in name} == {1}
+    assert calls == [(6 + 6 + 4 + 4 + 4 + 4, True)]
     assert all(module.training for module in model.modules())
+
+
+def test_embedding_consistency_pulls_in_no_direction_that_batch_norm_undoes(tiny):
+    """Scaling a convolution before a BatchNorm changes nothing, so the gradient must be orthogonal to its weights."""
+    model, batch = step_of(*tiny)
+    model.terms(batch)["real_clear/embedding_consistency"].backward()
+    weight = next(each for each in model.descriptor.hazy_encoder.parameters() if each.ndim == 4)
+    assert torch.cosine_similarity(weight.grad.flatten(1), weight.flatten(1)).abs().max() < 1e-3
+
+
+def test_a_term_can_be_weighed_in_one_stream(tiny):
+    model, _ = built(*tiny, "method.weights.adversarial=2", "+method.weights.real_hazy_adversarial=3")
+    assert [model.weight_of(f"{stream}/adversarial") for stream in ("real_clear", "real_hazy")] == [2, 3]
+
+
+def test_rvsl_fs_real_triplets_compare_as_many_vehicles_as_the_synthetic_ones(cars, tmp_path):
+    cars.to_csv(tmp_path / "all.csv", index=False)
+    data = built("experiment=rvsl_f", "trunk.weights=random", "data=manifest", f"data.root={tmp_path}/all.csv")[1]
+    labels = batches(data, range(399, 400))[0].labels
+    assert len(labels["real_hazy"].unique()) >= len(labels["synthetic"].unique()) == 8
 
 
 def test_terms_are_float32_under_autocast(tiny):

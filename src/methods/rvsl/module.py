@@ -16,11 +16,11 @@ from rvsl.losses.identity import identity_loss
 from rvsl.losses.priors import colinear_loss, dark_channel_loss, midc_loss, total_variation_loss
 from rvsl.losses.triplet import triplet_loss
 from rvsl.methods.rvsl.data import Batch, Key
-from rvsl.methods.rvsl.settings import WEIGHTS
+from rvsl.methods.rvsl.settings import OWN_WEIGHTS, WEIGHTS, Embedding
 from rvsl.nets.base import classifier
 from rvsl.nets.discriminator import PatchDiscriminator
 from rvsl.nets.image_decoder import ImageDecoder
-from rvsl.nets.rvsl import Embedded, RVSLDescriptor
+from rvsl.nets.rvsl import Embedded, Encoder, RVSLDescriptor
 from rvsl.registry import find
 from rvsl.settings import AdversarialLoss, Stream, Trunk, Weather
 from rvsl.training.datamodule import Step
@@ -34,8 +34,9 @@ class Pass(NamedTuple):
 
     images: Tensor
     rendered: Tensor
-    embedding: Tensor  # z
+    embedding: Tensor  # z, for the triplet term
     after_neck: Tensor  # g
+    before_neck: Tensor  # f
 
 
 class RVSL(Method):
@@ -50,9 +51,11 @@ class RVSL(Method):
         encoder_blocks: int = 2,
         decoder_width: int = 64,
         decoder: Literal["text", "figure"] = "text",
-        loss_embedding: Literal["after_neck", "before_neck"] = "after_neck",
+        loss_embedding: Embedding = "before_neck",
+        consistency_embedding: Embedding | None = None,
         adversarial: AdversarialLoss = "saturating",
         discriminator_lr: float = 2e-4,
+        discriminator_width: int = 64,
         triplet_margin: float = 0.3,
         name: str = "RVSL",
         **shared: Any,
@@ -65,14 +68,17 @@ class RVSL(Method):
         )
         self.save_hyperparameters(logger=False)
         self.loss_embedding, self.adversarial = loss_embedding, adversarial
+        self.consistency_embedding = consistency_embedding or loss_embedding
         self.discriminator_lr, self.triplet_margin = discriminator_lr, triplet_margin
-        self.added_terms = {name: find("term", name) for name in self.weights if name not in WEIGHTS}
+        self.added_terms = {name: find("term", name) for name in self.weights if name not in OWN_WEIGHTS}
         self.clear_encoder = deepcopy(self.descriptor.hazy_encoder)  # E_C
         decoder_shape = self.clear_encoder, self.descriptor.doublings, *shape
         self.hazy_decoder = ImageDecoder(*decoder_shape)  # D_H
         self.clear_decoder = ImageDecoder(*decoder_shape)  # D_C
         self.classifier = classifier(self.descriptor.reid_decoder.channels, len(vehicles))
-        self.discriminators = nn.ModuleDict({f"of_{weather}": PatchDiscriminator() for weather in OTHER})
+        self.discriminators = nn.ModuleDict(
+            {f"of_{weather}": PatchDiscriminator(discriminator_width) for weather in OTHER}
+        )
         self.to(memory_format=torch.channels_last)
 
     def terms(self, batch: Batch) -> Terms:
@@ -88,7 +94,7 @@ class RVSL(Method):
         return {
             "domain_transformation": F.l1_loss(clear.rendered, hazy.images) + F.l1_loss(hazy.rendered, clear.images),
             **self.label_terms(labels, clear, hazy),
-            "pair_consistency": F.l1_loss(clear.embedding, hazy.embedding),
+            "pair_consistency": self.embedding_gap(clear, hazy),
         }
 
     def real_clear_terms(self, clear: Pass, hazed: Pass) -> Terms:
@@ -108,8 +114,11 @@ class RVSL(Method):
     def consistency_terms(self, source: Pass, twin: Pass) -> Terms:
         return {
             "render_consistency": F.l1_loss(twin.rendered, source.images),
-            "embedding_consistency": F.l1_loss(source.embedding, twin.embedding),
+            "embedding_consistency": self.embedding_gap(source, twin),
         }
+
+    def embedding_gap(self, first: Pass, second: Pass) -> Tensor:
+        return F.l1_loss(getattr(first, self.consistency_embedding), getattr(second, self.consistency_embedding))
 
     def label_terms(self, labels: Tensor, *weathers: Pass) -> Terms:
         """Summed over the weathers; triplets are mined within each."""
@@ -120,14 +129,18 @@ class RVSL(Method):
     def generator_terms(self, batch: Batch) -> tuple[Terms, dict[Weather, Tensor]]:
         """Every term of the step, named "stream/term", and the images rendered from real ones, by their weather."""
         streams = batch.active
-        passes = self.translate({key: images for key, images in batch.images.items() if key[0] in streams})
+        photographs = {key: images for key, images in batch.images.items() if key[0] in streams}
+        features, rendered = self.translate(photographs)
         twins: dict[Key, Tensor] = {
-            (stream, OTHER[weather]): passes[stream, weather].rendered
-            for stream, weather in passes
-            if stream != "synthetic"
+            (stream, OTHER[weather]): rendered[stream, weather] for stream, weather in rendered if stream != "synthetic"
         }
+        embedded = self.embed(features | self.encode_twins(twins, photographs))
         with _as_at_inference(self):
-            passes |= self.translate(twins)
+            rendered |= self.translate(twins)[1]
+        passes = {
+            key: Pass(images, rendered[key], getattr(embedded[key], self.loss_embedding), **embedded[key]._asdict())
+            for key, images in (photographs | twins).items()
+        }
 
         terms: dict[Stream, Terms] = {}
         with torch.autocast(self.device.type, enabled=False):
@@ -165,32 +178,45 @@ class RVSL(Method):
 
     # Running the networks
 
-    def translate(self, images: Mapping[Key, Tensor]) -> dict[Key, Pass]:
-        """Render and embed the images of several streams, running each network once."""
-        keys, rendered, features = [], [], []
-        for weather, encoder, decoder in (
-            ("clear", self.clear_encoder, self.hazy_decoder),
-            ("hazy", self.descriptor.hazy_encoder, self.clear_decoder),
-        ):
-            if own := [key for key in images if key[1] == weather]:
-                encoded = encoder(torch.cat([images[key] for key in own]))
-                keys += own
-                rendered += decoder(encoded).split([len(images[key]) for key in own])
-                features.append(encoded.features)
-        if not keys:
-            return {}
-        embedded: Embedded = self.descriptor.reid_decoder(torch.cat(features))
-        sizes = [len(images[key]) for key in keys]
-        z, g = getattr(embedded, self.loss_embedding).split(sizes), embedded.after_neck.split(sizes)
-        return {key: Pass(images[key], *outputs) for key, *outputs in zip(keys, rendered, z, g, strict=True)}
+    def encoder(self, weather: Weather) -> Encoder:
+        return self.clear_encoder if weather == "clear" else self.descriptor.hazy_encoder
+
+    def translate(self, images: Mapping[Key, Tensor]) -> tuple[dict[Key, Tensor], dict[Key, Tensor]]:
+        """The features and the renderings of several streams' images, running each network once."""
+        features: dict[Key, Tensor] = {}
+        rendered: dict[Key, Tensor] = {}
+        for weather, decoder in zip(OTHER, (self.hazy_decoder, self.clear_decoder), strict=True):
+            if own := {key: len(images[key]) for key in images if key[1] == weather}:
+                encoded = self.encoder(weather)(torch.cat([images[key] for key in own]))
+                features |= zip(own, encoded.features.split(list(own.values())), strict=True)
+                rendered |= zip(own, decoder(encoded).split(list(own.values())), strict=True)
+        return features, rendered
+
+    def encode_twins(self, twins: Mapping[Key, Tensor], photographs: Mapping[Key, Tensor]) -> dict[Key, Tensor]:
+        """The twins' features, for embedding consistency.
+
+        Twins are normalised in one batch with photographs. Under running statistics the term would shift an encoder's
+        outputs, BatchNorm would undo the shift, and the encoder would drift without end. No gradient goes back to the
+        decoders, which could meet the term by leaving the weather as it is.
+        """
+        features = {}
+        for key, twin in twins.items():
+            company = [images[::2] for (_, weather), images in photographs.items() if weather == key[1]]
+            features[key] = self.encoder(key[1])(torch.cat([twin.detach(), *company])).features[: len(twin)]
+        return features
+
+    def embed(self, features: Mapping[Key, Tensor]) -> dict[Key, Embedded]:
+        sizes = [len(own) for own in features.values()]
+        both = (own.split(sizes) for own in self.descriptor.reid_decoder(torch.cat(list(features.values()))))
+        return {key: Embedded(*own) for key, *own in zip(features, *both, strict=True)}
 
     @torch.no_grad()
     def panel(self, key: Key, images: Tensor) -> dict[str, Tensor]:
         """Images beside their rendering in the other weather, and its rendering back."""
         back = key[0], OTHER[key[1]]
         with _as_at_inference(self):
-            rendered = self.translate({key: images})[key].rendered
-            return {"input": images, "rendered": rendered, "cycled": self.translate({back: rendered})[back].rendered}
+            rendered = self.translate({key: images})[1][key]
+            return {"input": images, "rendered": rendered, "cycled": self.translate({back: rendered})[1][back]}
 
     def panels(self, data: Any, checkpoint: Path) -> dict[str, dict[str, Tensor]]:
         self.cpu().load_state_dict(read_checkpoint(checkpoint).weights)
@@ -218,9 +244,8 @@ def _real_side(batch: Batch, weather: Weather) -> Tensor | None:
 def _as_at_inference(module: nn.Module) -> Iterator[None]:
     """Normalise with BatchNorm's running statistics, and leave them alone.
 
-    Rendered twins pass this way. They are too few for statistics of their own, and must not shift those that
-    inference applies to photographs. It has to be the last pass before the backward one: a later pass in training
-    mode would change the statistics that this one's gradient reads.
+    Twins are rendered back this way, since they are too few for statistics of their own. It has to be the last pass
+    before the backward one: a later pass in training mode would change the statistics that this one's gradient reads.
     """
     was_training = module.training
     module.eval()

@@ -20,6 +20,9 @@ STREAM_TERMS: dict[str, dict[str, float]] = {
     "real_hazy": _REAL | {"dark_channel": 0.0005, "total_variation": 0.002},
 }
 WEIGHTS = {name: weight for terms in STREAM_TERMS.values() for name, weight in terms.items()}
+# STREAM_TERM, as in real_hazy_adversarial, weighs a term in one stream alone.
+OWN_WEIGHTS = {*WEIGHTS, *(f"{stream}_{name}" for stream, terms in STREAM_TERMS.items() for name in terms)}
+Embedding = Literal["after_neck", "before_neck"]
 
 
 class RVSLSettings(SemiSupervisedSettings):
@@ -27,9 +30,11 @@ class RVSLSettings(SemiSupervisedSettings):
     encoder_blocks: Literal[1, 2, 3, 4]
     decoder_width: PositiveInt
     decoder: Literal["text", "figure"]
-    loss_embedding: Literal["after_neck", "before_neck"]
+    loss_embedding: Embedding
+    consistency_embedding: Embedding | None = None
     adversarial: AdversarialLoss
     discriminator_lr: PositiveFloat
+    discriminator_width: PositiveInt = 64
     triplet_margin: NonNegativeFloat
 
     def build(self, run: Train, table: "DataFrame") -> tuple[Any, Any]:
@@ -44,7 +49,7 @@ class RVSLSettings(SemiSupervisedSettings):
 
     def recipe_problems(self, run: Train) -> list[str]:
         problems = [f"method.weights.{name} is missing" for name in WEIGHTS if name not in self.weights]
-        for name in self.weights.keys() - WEIGHTS.keys():
+        for name in self.weights.keys() - OWN_WEIGHTS:
             try:
                 find("term", name)
             except UserError:
@@ -56,10 +61,15 @@ class RVSLSettings(SemiSupervisedSettings):
         used = {"identity", "triplet"} if self.real_labels else set()
         for name in WEIGHTS.keys() - used.union(*(STREAM_TERMS[stream] for stream in trained)):
             yield f"method.weights.{name}", "its stream is left out"
+        for stream in STREAM_TERMS.keys() - trained:
+            yield " ".join(f"method.weights.{stream}_{name}" for name in STREAM_TERMS[stream]), "its stream is left out"
         if trained == {"synthetic"}:
             yield "batch.real_images method.real_labels", "no real stream is trained on"
         if trained == {"synthetic"} or not self.weights.get("adversarial"):
-            yield "method.adversarial method.discriminator_lr", "there is no adversarial term"
+            yield (
+                "method.adversarial method.discriminator_lr method.discriminator_width",
+                "there is no adversarial term",
+            )
         if not self.weights.get("triplet"):
             yield "method.triplet_margin", "its term has the weight 0"
 
