@@ -12,7 +12,7 @@ REPORT = $(BIN)/python -m src.report runs="$(RUNS)" output_dir="$(RUNS)/tables"
 METHODS := baseline,vrcf,voc,dmt,cal,vehiclex,transreid,pven,hrcn
 EXPERIMENTS_IN = $(shell cd conf/experiment && ls $(1)/*.yaml | sed 's/.yaml$$//' | paste -sd, -)
 
-.PHONY: install demo test bench lint format wheel-check comparison ablations haze-gap plus-ablations
+.PHONY: install demo test bench lint format wheel-check comparison ablations haze-gap plus-ablations stock
 
 install: $(INSTALLED)
 
@@ -28,7 +28,7 @@ test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 bench: $(INSTALLED)
-	for part in commands embedding training retrieval data; do $(BIN)/python benchmarks/$$part.py || exit; done
+	for part in commands embedding training retrieval mining data; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 # A failed job stops neither the other jobs nor the report, but make fails in the end.
 comparison: $(INSTALLED)
@@ -47,6 +47,11 @@ haze-gap: $(INSTALLED)
 
 plus-ablations: $(INSTALLED)
 	$(SWEEP) scale=quick experiment=rvsl_plus,$(call EXPERIMENTS_IN,plus_ablation); failed=$$?; $(REPORT) && exit $$failed
+
+# make stock HIGHWAY=highway/manifest.csv replaces the stock model. Only the manifest's training rows are learnt from.
+stock: $(INSTALLED)
+	$(BIN)/python -m src.train experiment=stock data=manifest data.root="$(HIGHWAY)" output_dir=outputs/stock
+	$(BIN)/python -c "from rvsl.inference.stock import write_stock; write_stock('outputs/stock/checkpoints/best.ckpt')"
 
 # mypy finds a package by its folder's name, so it reads src/ through a link called rvsl.
 lint: $(INSTALLED)

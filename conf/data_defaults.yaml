@@ -8,7 +8,7 @@ real_hazy: null
 labels: auto  # under root
 real_labels: none  # under real_clear and real_hazy
 # A manifest's own name for a column, as in data.columns.camera_id=gate; none says that it has no such column.
-columns: {path: null, vehicle_id: null, camera_id: null, domain: null, split: null, hazy_path: null, depth_path: null, mask_path: null, view: null}
+columns: {path: null, vehicle_id: null, camera_id: null, domain: null, split: null, hazy_path: null, depth_path: null, mask_path: null, view: null, track_id: null, time: null}
 shared_ids: null  # whether one id is one vehicle in every domain; null checks that against the images
 test_size: null  # which of a public set's test lists, by its number of vehicles
 

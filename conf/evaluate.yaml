@@ -5,7 +5,7 @@ defaults:
   - trainer: default
   - data: demo
 
-checkpoint: ???  # a .ckpt or .onnx file
+checkpoint: ???  # a .ckpt or .onnx file; null is the stock model
 rerank: false  # k-reciprocal re-ranking
 workers: null  # processes that decode images; null picks none on a CPU and up to 8 for a GPU
 

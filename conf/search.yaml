@@ -3,7 +3,7 @@ defaults:
   - _self_
   - trainer: default
 
-checkpoint: null  # a .ckpt or .onnx file; null uses a stock ImageNet backbone
+checkpoint: null  # a .ckpt or .onnx file; null is the stock model
 gallery: ???  # a folder of images
 query: ???  # an image, or a folder of them
 top: 10

@@ -7,7 +7,7 @@ source: ???  # a folder of clear images, or a manifest
 depth: null  # a folder of depth maps, laid out and named as the images are; null uses the ramp
 labels: auto  # where a folder's images carry their vehicle: auto, folders, names or none
 # A manifest's own name for a column, as in columns.path=filename.
-columns: {path: null, vehicle_id: null, camera_id: null, domain: null, split: null, hazy_path: null, depth_path: null, mask_path: null, view: null}
+columns: {path: null, vehicle_id: null, camera_id: null, domain: null, split: null, hazy_path: null, depth_path: null, mask_path: null, view: null, track_id: null, time: null}
 seed: 0
 
 hydra:

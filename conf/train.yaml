@@ -68,6 +68,7 @@ augmentation:
   contrast: 0
   colour_cast: 0  # largest relative change of each colour
   blur: 0  # largest sigma, as a share of the image's size
+  downscale: 1  # half of the images lose resolution, by up to this factor
 
 hydra:
   sweep: {subdir: .}  # Each run names its own folder, so that a restarted sweep finds it.

@@ -51,6 +51,8 @@ class Header(BaseModel):
     threshold: Threshold | None = None
     step: int = 0
     trained_on: str | None = None  # the signatures of the training images, in base64
+    started_from: str | None = None  # where that is more than the backbone: the stock model, or a checkpoint
+    chosen: str | None = None  # how, where it was not by validation
 
     @property
     def title(self) -> str:

@@ -67,7 +67,7 @@ def _training(settings: Train) -> Idle:
         yield "optimizer.milestones optimizer.gamma", "it is for optimizer.decay=stepwise"
     else:
         yield "optimizer.hold optimizer.floor", "it is for optimizer.decay=cosine"
-        if not any(own.milestones for own in (optimizer, *settings.schedule.phases)):
+        if not (optimizer.milestones or any(phase.milestones for phase in settings.schedule.phases)):
             yield "optimizer.gamma", "there are no optimizer.milestones"
     if len(settings.schedule.phases) == 1:
         yield "schedule.restart_learning_rate", "the schedule has one phase"

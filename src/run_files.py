@@ -43,8 +43,12 @@ _UNUSED = (
     ("optimizer.hold", 0),
     ("optimizer.floor", 0),
     ("control_name", None),
+    ("augmentation.downscale", 1),
     ("method.consistency_embedding", None),
     ("method.discriminator_width", 64),
+    ("method.rank", 0),
+    ("method.bands", False),
+    ("method.stock", False),
 )
 
 

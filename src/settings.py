@@ -88,6 +88,8 @@ class Columns(Settings):
     depth_path: str | None = None
     mask_path: str | None = None
     view: str | None = None
+    track_id: str | None = None
+    time: str | None = None
 
     def named(self) -> dict[str, str]:
         return self.model_dump(exclude_none=True)
@@ -148,6 +150,7 @@ class Augmentation(Settings):
     contrast: Share = 0
     colour_cast: Share = 0
     blur: NonNegativeFloat = 0
+    downscale: Annotated[float, Field(ge=1, le=32)] = 1
 
 
 class Phase(Settings):
@@ -191,6 +194,7 @@ class MethodSettings(Settings):
 
     takes_setting: ClassVar[bool] = True  # whether `setting=` chooses its images
     retrieves: ClassVar[bool] = True  # whether it is scored by ranking a gallery
+    adapts: ClassVar[bool] = False  # whether it can train with no labels at all
     phase_fields: ClassVar[tuple[str, ...]] = ()  # which it follows, of streams, freeze, rendered and mined
     kind: str
     name: str
@@ -338,7 +342,7 @@ class Dehaze(Settings):
 
 
 class Evaluate(Settings):
-    checkpoint: UserPath
+    checkpoint: UserPath | None
     rerank: bool
     workers: NonNegativeInt | None
     output_dir: UserPath

@@ -1,5 +1,6 @@
 import os
 import tempfile
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -50,6 +51,43 @@ def run(tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     assert command("train", *tiny, f"output_dir={folder}") == (0, "")
     return folder
+
+
+@pytest.fixture(scope="session")
+def stock_files(tiny, tmp_path_factory):
+    """A miniature backbone's weights, and a stock model trained on them."""
+    import timm
+    import torch
+
+    from rvsl.inference import stock
+
+    folder = tmp_path_factory.mktemp("stock")
+    torch.manual_seed(0)
+    torch.save(timm.create_model("test_vit").state_dict(), folder / "backbone.pt")
+    own = "experiment=stock", "trunk.name=test_vit", f"trunk.weights={folder}/backbone.pt", f"output_dir={folder}"
+    assert command("train", *tiny, *own) == (0, "")
+    with mock.patch.object(stock, "FILE", folder / "stock.safetensors"):
+        stock.write_stock(folder / "checkpoints/best.ckpt")
+    return folder
+
+
+@pytest.fixture
+def tiny_stock(stock_files, monkeypatch):
+    """Put that in the stock model's place, and its backbone in the download's."""
+    import timm
+    import torch
+
+    from rvsl.inference import stock
+
+    def offline(name, pretrained=False, create=timm.create_model, **options):
+        model = create(name, **options)
+        if pretrained:
+            model.load_state_dict(torch.load(stock_files / "backbone.pt"), strict=False)
+        return model
+
+    monkeypatch.setattr(timm, "create_model", offline)
+    monkeypatch.setattr(stock, "FILE", stock_files / "stock.safetensors")
+    return stock_files
 
 
 @pytest.fixture(scope="session")

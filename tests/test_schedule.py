@@ -37,13 +37,12 @@ def test_epochs_cover_each_remaining_step_once(steps, validations, start):
     ("epoch", "share"), [(0, 0.01), (5, 0.505), (10, 1), (19, 1), (20, 0.6), (30, 0.36), (45, 0.216), (60, 0.1296)]
 )
 def test_the_released_rate(epoch, share):
-    assert learning_rate(epoch / 200, train_settings("experiment=rvsl", "scale=paper").optimizer) == pytest.approx(
-        share
-    )
+    settings = train_settings("experiment=rvsl", "scale=paper")
+    assert learning_rate(epoch / 200, settings.optimizer, settings.schedule.phases[0]) == pytest.approx(share)
 
 
 def test_cosine_and_discriminator_rates(tiny):
-    assert learning_rate(0.55, train_settings("experiment=rvsl").optimizer) == pytest.approx(0.5)
+    assert learning_rate(0.55, train_settings("experiment=rvsl").optimizer, STAGED.phases[0]) == pytest.approx(0.5)
     model, steps = built(*tiny)[0], (Step(0, [], STAGED.phases[0], progress, 0, False) for progress in (0, 0.5, 0.75))
     assert [model.rates(step)[1] for step in steps] == [1, 1, 0.5]
 

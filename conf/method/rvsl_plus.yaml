@@ -9,9 +9,12 @@ method:
   temperature: 0.15  # of the contrastive term
   proxy_scale: 16
   proxy_margin: 0.1
-  cluster_distance: 0.4  # the largest mean cosine distance at which unlabelled images form an identity; 0 forms none
+  cluster_distance: 1  # the largest cosine distance at which two unlabelled passes are paired; 0 pairs none
   whitening: 0.6  # from 0, none, towards 1
   hazy_share: 0.75  # of the clear images in a batch
+  rank: 0  # of the adapters that learn in a frozen ViT; 0 trains the whole backbone
+  bands: false  # whether a ViT's middle block adds the vehicle's upper and lower part to the embedding
+  stock: false  # whether to start from the stock model, where it fits the backbone, rank and bands
 
 epochs: 30
 image_size: 224

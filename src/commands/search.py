@@ -53,7 +53,7 @@ def run(settings: Search) -> None:
     if not gallery.holds_frames and look_like_frames(list(sizes.values())):
         notes.append("The query is as large as a whole frame. If it shows more than the vehicle, crop it.")
     if not settings.checkpoint:
-        notes.append(f"{header.method} knows neither haze nor vehicles. A trained checkpoint finds far more.")
+        notes.append("The stock model has not seen these cameras. `train` adapts it to them, and needs no labels.")
     by_query = [rows for _, rows in matches.groupby("query", sort=False)]
     for rows in by_query[:_PRINTED]:
         log.info(f"\n{rows['query'].iloc[0]!r}{_verdict(rows)}\n{_printable(rows, gallery.folder)}")

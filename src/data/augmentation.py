@@ -9,6 +9,8 @@ from torch import Tensor
 
 from rvsl.settings import Augmentation
 
+_LEVELS = 4  # of lost resolution
+
 
 def reframe(images: Tensor, settings: Augmentation, rng: np.random.Generator) -> tuple[Tensor, np.ndarray]:
     """Zoom, shift and flip (B, C, H, W); all channels of an image move together. Also says which were flipped."""
@@ -22,8 +24,14 @@ def reframe(images: Tensor, settings: Augmentation, rng: np.random.Generator) ->
 
 
 def degrade(images: Tensor, settings: Augmentation, rng: np.random.Generator) -> Tensor:
-    """Blur, relight and erase (B, 3 x V, H, W): V versions of each image, stacked along the channels."""
+    """Coarsen, blur, relight and erase (B, 3 x V, H, W): V versions of each image, stacked along the channels."""
     count, channels, height, width = images.shape
+    if settings.downscale > 1:
+        levels, images = rng.integers(-_LEVELS + 1, _LEVELS + 1, count), images.clone()
+        for level in np.unique(levels[levels > 0]):
+            own, side = np.flatnonzero(levels == level), max(1, round(height / settings.downscale ** (level / _LEVELS)))
+            small = F.interpolate(images[own], side, mode="bilinear", antialias=True)
+            images[own] = F.interpolate(small, (height, width), mode="bilinear")
     if settings.blur:
         sigma = images.new_tensor(rng.uniform(0.01, max(0.01, settings.blur * height), (count, 1))).expand(-1, 2)
         window = 2 * min(math.ceil(2 * settings.blur * height), height // 2 - 1) + 1

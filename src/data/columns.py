@@ -12,7 +12,7 @@ from rvsl.errors import some_of
 from rvsl.labels import label_text, rounded_labels
 
 ABSENT = "none"  # as a column's name in the settings: the file has no such column
-LABEL_COLUMNS = ("vehicle_id", "camera_id", "view")
+LABEL_COLUMNS = ("vehicle_id", "camera_id", "view", "track_id")
 _SAMPLE = 20_000  # rows
 _PLACEHOLDER = re.compile(r"nan|none|null|n/a|<na>|unknown|-1|[-?]+|#+|#[a-z/0]+[!?]|#n/a", re.IGNORECASE)
 
@@ -73,8 +73,10 @@ def tidy_labels(labels: pd.Series) -> tuple[pd.Series, list[str]]:
                 "way, or make different ones differ more"
             )
             break
-    if labels.name == "vehicle_id" and (unknown := placeholders(labels)):
-        problems.append(f"vehicle_id {at(unknown[0])} would make one vehicle of all such rows. Leave unknown ids empty")
+    if labels.name in ("vehicle_id", "track_id") and (unknown := placeholders(labels)):
+        problems.append(
+            f"{labels.name} {at(unknown[0])} would make one vehicle of all such rows. Leave unknown ids empty"
+        )
     return labels, problems
 
 
@@ -111,6 +113,8 @@ def _could_be(column: str, name: str, rows: pd.DataFrame) -> bool:
             return len(values) <= 8 and (said.mean() >= 0.5 or initials or alike or any(w in name for w in words))
         case "domain":
             return len(values) <= 8 and values.str.contains("haz|fog|mist|synth|render|real_").any()
-        case "view":  # A method that goes without views says so in its name.
+        case "view" | "time":  # Whatever needs these says so when it lacks them.
             return False
+        case "track_id":
+            return are_labels and name.startswith(("track", "trk"))
     return alike and are_files

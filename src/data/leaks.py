@@ -25,11 +25,16 @@ def signatures(paths: pd.Series) -> pd.DataFrame:
 
 
 def mark_passes(table: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
-    """Where cameras are unknown, let a vehicle's near-identical frames count as one camera's, in `viewpoint`."""
+    """Where cameras are unknown, let a track or near-identical frames count as one camera's, in `viewpoint`."""
     rows = table[(table.camera_id == "") & (table.vehicle_id != "")]
     if rows.empty or protocol.same_camera == "kept":
         return table
-    known, viewpoint = sketches(rows.path.unique().tolist()), table.camera_id.to_numpy(copy=True)
+    tracked = (table.camera_id == "") & (table.track_id != "")
+    rows, viewpoint = (
+        rows[rows.track_id == ""],
+        table.camera_id.mask(tracked, " track " + table.track_id).to_numpy(copy=True),
+    )
+    known = sketches(rows.path.unique().tolist())
     rows, frames = rows[rows.path.isin(known.keys())], 0
     paths, places = rows.path.to_numpy(), table.index.get_indexer(rows.index)
     for own in rows.groupby("vehicle_id").indices.values():

@@ -10,6 +10,7 @@ import pandas as pd
 from rvsl.data.columns import LABEL_COLUMNS, rename_columns, tidy_labels, unread_problems
 from rvsl.data.spreadsheet import plain_name, read_spreadsheet, write_spreadsheet
 from rvsl.data.table import COLUMNS, PART_OF_SPLIT, PATH_COLUMNS, make_table
+from rvsl.data.times import time_problems
 from rvsl.errors import UserError, some_of, stop_on
 from rvsl.settings import DOMAINS
 
@@ -42,6 +43,7 @@ def read_rows(file: Path, names: Mapping[str, str], key: str, tidy: bool = True)
     for column in LABEL_COLUMNS if tidy else ():
         rows[column], own = tidy_labels(rows[column])
         problems += own
+    problems += time_problems(rows.time)
     if rows.empty:
         problems.append("it lists no images")
     if (rows.path == "").any():

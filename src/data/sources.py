@@ -7,7 +7,7 @@ import pandas as pd
 from rvsl.data.demo.dataset import demo_manifest
 from rvsl.data.leaks import mark_passes
 from rvsl.data.manifest import read_manifest
-from rvsl.data.readers.folder import read_folder
+from rvsl.data.readers.folder import read_folder, with_cameras
 from rvsl.data.shared_ids import settle_shared_ids
 from rvsl.data.splits import draw_test
 from rvsl.data.table import fill_domains, make_table
@@ -26,9 +26,8 @@ def read_table(data: Data) -> pd.DataFrame:
     tables = [make_table(_read_root(data, tuple(folders.values())))]
     for domain, folder in folders.items():
         inner = tuple(other for other in (data.root, *folders.values()) if other and other.is_relative_to(folder))
-        tables.append(
-            make_table(read_folder(folder, data.real_labels, "data.real_labels", inner).assign(domain=domain))
-        )
+        rows = with_cameras(read_folder(folder, data.real_labels, "data.real_labels", inner))
+        tables.append(make_table(rows.assign(domain=domain)))
     table = pd.concat(tables, ignore_index=True) if folders else tables[0]
     if data.domain and (table.domain != "").all() and (table.domain != data.domain).any():
         data.refuse("data.domain", "every image has a domain already")

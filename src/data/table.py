@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 
+import numpy as np
 import pandas as pd
 
 from rvsl.data.guesses import look_hazy
@@ -14,7 +15,7 @@ from rvsl.settings import Domain, Stream
 log = logging.getLogger(__name__)
 
 PATH_COLUMNS = ["path", "hazy_path", "depth_path", "mask_path"]
-COLUMNS = ["path", "vehicle_id", "camera_id", "domain", "split", *PATH_COLUMNS[1:], "view"]
+COLUMNS = ["path", "vehicle_id", "camera_id", "domain", "split", *PATH_COLUMNS[1:], "view", "track_id", "time"]
 
 # Each evaluation part's query and gallery splits. A row may also name the part alone, and have its side drawn.
 SIDES = {"val": ("val_query", "val_gallery"), "test": ("query", "gallery")}
@@ -37,6 +38,8 @@ def fill_domains(table: pd.DataFrame, domain: Domain | None) -> pd.DataFrame:
     unset = table.domain == ""
     if not unset.any():
         return table
+    if domain is None and (table.vehicle_id == "").all():
+        domain = "real_hazy"
     if domain is None:
         distractor = table.split.isin([gallery for _, gallery in SIDES.values()])
         unlabelled = table.path[unset & (table.vehicle_id == "") & ~distractor].tolist()
@@ -66,6 +69,12 @@ def viewpoints(table: pd.DataFrame) -> pd.Series:
     return table.get("viewpoint", table.camera_id)
 
 
+def pass_numbers(rows: pd.DataFrame) -> np.ndarray:
+    """Number the passes from 0, in order of appearance. An image without a `track_id` is a pass of its own."""
+    alone = np.where(rows.track_id == "", np.arange(len(rows)), -1)
+    return rows.groupby([rows.camera_id.to_numpy(), rows.track_id.to_numpy(), alone], sort=False).ngroup().to_numpy()
+
+
 def evaluation_rows(table: pd.DataFrame, part: str) -> dict[str, pd.DataFrame]:
     """The rows of "val" or "test" by domain, the haziest domain first, with a column `is_query`."""
     rows = table[table.split.isin(SIDES[part])]
@@ -85,7 +94,9 @@ def fingerprint(table: pd.DataFrame, with_validation: bool = False) -> str:
     Methods may hold out different validation vehicles and still be compared, so that split counts only on request.
     """
     files = table[PATH_COLUMNS].map(_name_and_content)
-    labels = table[[column for column in COLUMNS if column not in PATH_COLUMNS]].assign(
+    # Columns that are newer than stored runs count only where they are used, so that those keep their names.
+    unused = [column for column in ("track_id", "time") if (table[column] == "").all()]
+    labels = table[[column for column in COLUMNS if column not in PATH_COLUMNS + unused]].assign(
         split=table.split.where((parts(table) == "test") | with_validation, "")
     )
     rows = pd.util.hash_pandas_object(files.join(labels).map(encodable), index=False)

@@ -42,14 +42,14 @@ Panels = Mapping[str, Mapping[str, Tensor]]
 DEMO_NOTE = "This is the demo: drawn vehicles in simulated haze. Its scores show that training works, and nothing more."
 
 
-def load_model(checkpoint: Path, settings: Train | Evaluate) -> Model:
+def load_model(checkpoint: Path | None, settings: Train | Evaluate) -> Model:
     """A `Dehazer` for MPRNet, and an `Embedder` for anything else."""
-    dehazes = (
-        checkpoint.suffix.lower() != ".onnx" and find("network", read_checkpoint(checkpoint).header.network).restores
-    )
-    model = (Dehazer if dehazes else Embedder.load)(
-        checkpoint, settings.trainer.accelerator, settings.trainer.precision
-    )
+    execution = settings.trainer.accelerator, settings.trainer.precision
+    is_torch = checkpoint and checkpoint.suffix.lower() != ".onnx"
+    if checkpoint and is_torch and find("network", read_checkpoint(checkpoint).header.network).restores:
+        model: Model = Dehazer(checkpoint, *execution)
+    else:
+        model = Embedder.load(checkpoint, *execution)
     model.workers = settings.workers
     return model
 
@@ -88,6 +88,8 @@ def score_and_report(
             "method": header.method,
             "setting": header.setting,
             "step": header.step,
+            "started_from": header.started_from,
+            "chosen": header.chosen,
             **about,
             "data": {"name": data.name, "fingerprint": fingerprint(table)},
             "test": scores,
@@ -109,13 +111,17 @@ def score_and_report(
             },
         }
         report, notes = settings.output_dir / "report.html", doubts + [DEMO_NOTE] * (data.name == "demo")
+        notes += [header.chosen] if header.chosen else []
         title = f"{header.title} on data={data.name}"
         write_report(report, title, notes + warnings_so_far(), metrics, strips, history, panels)
         if publish:
             publish(metrics, panels or {}, strips)
         run_folder.finish(settings.output_dir, metrics)
         shown = "\n\n".join(part.to_string(float_format="%.4f") for part in score_tables(metrics))
-        log.info("\n".join(["", f"Test scores of {header.title}", shown, *notes, "", f"Report: {report}"]))
+        heading = (
+            [f"Test scores of {header.title}", shown] if scores else ["There are no test labels, and so no score."]
+        )
+        log.info("\n".join(["", *heading, *notes, "", f"Report: {report}"]))
 
     on_first_rank(write)
 
@@ -134,7 +140,7 @@ def _seen_before(header: Header, test: pd.DataFrame) -> tuple[dict[str, int | No
             f"The checkpoint trained on vehicles with the ids of {len(ids):,} test vehicles ({some_of(ids)}). "
             "If they are the same vehicles, these scores are too high."
         )
-    if images is None:
+    if images is None and len(test):
         doubts.append("The checkpoint does not record its training images, so they may be among these test images.")
     return {"images": None if images is None else len(images), "vehicle_ids": len(ids)}, doubts
 

@@ -1,23 +1,17 @@
 """Nearest-neighbour search over stored vectors, with FAISS."""
 
 import math
-import os
-import sys
 from collections.abc import Mapping
 from typing import Any
 
-import faiss
 import numpy as np
 import torch
 
+from rvsl.retrieval.faiss import faiss
 from rvsl.retrieval.ranking import Distances, chunks
 
 APPROXIMATE_FROM = 10_000  # With fewer vectors, exact search is fast enough and a quantiser has little to learn from.
 _LINKS, _HOPS = 10, 2
-
-if sys.platform == "darwin":  # There FAISS and torch each bring an OpenMP runtime, and two thread pools crash.
-    os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
-    faiss.omp_set_num_threads(1)
 
 
 class VectorIndex:

@@ -1,7 +1,6 @@
 """Images in, vectors out."""
 
 import hashlib
-import logging
 import os
 from collections.abc import Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,21 +20,11 @@ from rvsl.data.images import ImageSource, load_pixels, load_rgb
 from rvsl.errors import UserError
 from rvsl.inference.model import Model
 from rvsl.inference.onnx_file import load_onnx
+from rvsl.inference.stock import load_stock
 from rvsl.labels import label_text
 from rvsl.nets.base import Network
 from rvsl.parallel import usable_cores
-from rvsl.settings import Haze, Trunk
-
-log = logging.getLogger(__name__)
-
-STOCK = Header(
-    method="A stock ImageNet backbone",
-    network="baseline",
-    arguments={"rank_after_neck": False},
-    trunk=Trunk(name="resnet50.tv_in1k", weights="imagenet"),
-    image_size=128,
-    vehicles=[""],
-)
+from rvsl.settings import Haze
 
 
 def as_images(images: ImageSource | Iterable[ImageSource]) -> Iterator[Any]:
@@ -71,20 +60,18 @@ class Embedder(Model):
 
     @classmethod
     def load(
-        cls, checkpoint: str | os.PathLike | None, device: str | torch.device = "auto", precision: str = "auto"
+        cls, checkpoint: str | os.PathLike | None = None, device: str | torch.device = "auto", precision: str = "auto"
     ) -> Self:
         """Load a run's checkpoint or a `model.onnx`. It needs no config, data or download.
 
         Args:
-            checkpoint: None downloads a stock ImageNet backbone, which was taught neither haze nor vehicles.
+            checkpoint: None gives the stock model, whose backbone is downloaded once.
             device: "auto" takes a GPU if there is one. An ONNX file always runs on the CPU in float32.
             precision: "bf16-mixed", "16-mixed", "32-true", or "auto" for bfloat16 where the hardware has it.
         """
         if checkpoint is None:
-            log.warning(f"No checkpoint was given, so this uses a stock pretrained backbone, {STOCK.trunk.name}.")
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(0)  # Its unused classifier is part of its `identity`.
-                return cls(STOCK.build(STOCK.trunk.weights), STOCK, device, precision)
+            header, network = load_stock()
+            return cls(network, header, device, precision)
         path = Path(checkpoint).expanduser()
         if path.suffix.lower() == ".onnx" and path.is_file():
             header, network = load_onnx(path)

@@ -63,10 +63,13 @@ class Pooled(nn.Module):
                 self.side = model.pretrained_cfg["input_size"][1]
             model.train()
 
-    def forward(self, images: Tensor) -> Tensor:
+    def prepared(self, images: Tensor) -> Tensor:
         if images.shape[2] != self.side:
             images = F.interpolate(images, self.side, mode="bilinear")
-        return self.vit(self.normalise(images))
+        return self.normalise(images)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.vit(self.prepared(images))
 
 
 class ChannelsLastStage(nn.Sequential):

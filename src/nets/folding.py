@@ -7,13 +7,17 @@ import torch
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import nn
 
+from rvsl.nets.adapter import Adapted
 from rvsl.nets.base import Network
 
 
 @torch.no_grad()
 def folded(network: Network, dtype: torch.dtype) -> Network:
-    """Merge each BatchNorm into the convolution before it, and store convolutions in the type that they run in."""
+    """Merge each BatchNorm into the convolution before it and each adapter into its layer, in the type they run in."""
     copy = deepcopy(network).eval().requires_grad_(False)
+    for name, layer in list(copy.named_modules()):
+        if isinstance(layer, Adapted):
+            copy.set_submodule(name, layer.merge().to(dtype))
     for parent in list(copy.modules()):
         if isinstance(parent, nn.Sequential | BasicBlock | Bottleneck):  # These run their children in order.
             for (name, conv), (next_name, norm) in pairwise(list(parent.named_children())):

@@ -1,25 +1,49 @@
 """The network of RVSL+: one backbone for both weathers, a BNNeck, and a whitening."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor
 
+from rvsl.nets.adapter import add_adapters
 from rvsl.nets.backbones import any_backbone, pool
 from rvsl.nets.base import Blueprint, Network, bn_neck
 
+_BAND_DEPTH = 7 / 12  # Later blocks trade colour and markings for the kind of object.
+
 
 class PlusDescriptor(Network):
+    """`rank` and `bands` are for a plain ViT. Any other backbone trains whole, and keeps its own pooling."""
+
     whitening: Tensor
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: Blueprint, rank: int = 0, bands: bool = False) -> None:
         super().__init__()
         self.trunk, channels = any_backbone(blueprint.trunk, blueprint.image_size)
+        vit = getattr(self.trunk[0], "vit", None)
+        self.bands = bands and type(vit) is VisionTransformer
+        if type(vit) is VisionTransformer:
+            channels += vit.embed_dim // 2 * 2 * self.bands
+            if rank:
+                add_adapters(vit, rank)
         self.neck = bn_neck(channels)
         self.register_buffer("whitening", torch.eye(channels))
 
+    def features(self, images: Tensor) -> Tensor:
+        """The backbone's own pooled features and, with `bands`, those of the vehicle's upper and lower part."""
+        if not self.bands:
+            return pool(self.trunk(images))
+        backbone: Any = self.trunk[0]
+        vit = backbone.vit
+        block = round(_BAND_DEPTH * len(vit.blocks)) - 1
+        tokens, (middle,) = vit.forward_intermediates(backbone.prepared(images), indices=[block], norm=True)
+        return torch.cat([vit.forward_head(tokens).float(), pool_bands(middle[:, : vit.embed_dim // 2].float())], dim=1)
+
     def unwhitened(self, images: Tensor) -> Tensor:
         """The unit vectors that the losses see."""
-        return F.normalize(self.neck(pool(self.trunk(images))))
+        return F.normalize(self.neck(self.features(images)))
 
     def forward(self, images: Tensor) -> Tensor:
         vectors = self.unwhitened(images)
@@ -27,9 +51,20 @@ class PlusDescriptor(Network):
             return F.normalize(vectors @ self.whitening)
 
 
+def pool_bands(maps: Tensor) -> Tensor:
+    """(B, C, H, W) -> (B, 2 C): Gaussian means above and below the centre, which leave out most of the road."""
+    down, across = (torch.linspace(-1, 1, side, device=maps.device) for side in maps.shape[2:])
+    closeness = [-(((down[:, None] - centre) / 0.35) ** 2 + (across / 0.5) ** 2) / 2 for centre in (-0.4, 0.4)]
+    return torch.cat([(maps.flatten(2) * own.flatten().softmax(dim=0)).sum(dim=2) for own in closeness], dim=1)
+
+
 def whitening_of(covariance: Tensor, strength: float) -> Tensor:
     """W with W^T S W = I, where S is `strength` x the covariance, scaled to a mean variance of 1, + the rest x I."""
-    covariance, identity = covariance.double(), torch.eye(len(covariance)).to(covariance.device, torch.float64)
-    shrunk = identity.lerp(covariance / covariance.diagonal().mean().clamp(min=1e-12), strength)
+    identity = torch.eye(len(covariance)).to(covariance.device, torch.float64)
+    shrunk = identity.lerp(unit_scaled(covariance.double()), strength)
     factor = torch.linalg.cholesky_ex(shrunk).L  # If training has diverged, the next loss or validation says so.
     return torch.linalg.solve_triangular(factor, identity, upper=False).T.float()
+
+
+def unit_scaled(covariance: Tensor) -> Tensor:
+    return covariance / covariance.diagonal().mean().clamp(min=1e-12)

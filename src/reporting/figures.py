@@ -54,7 +54,7 @@ def dot_plot(scores: pd.DataFrame, title: str, references: Mapping[str, float]) 
     for name, value in references.items():
         axes.axvline(100 * value, color="grey", linestyle="--", linewidth=1, label=name)
     axes.set_yticks(range(len(methods)), [textwrap.fill(name, 28) for name in methods], fontsize=8, parse_math=False)
-    axes.set(xlabel="mAP (%)")
+    axes.set(xlabel="mAP (%)", ylim=(-0.6, len(methods) - 0.4))
     return _finished(figure, title)
 
 

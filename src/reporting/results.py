@@ -13,7 +13,7 @@ from rvsl.run_files import read_run_file, recipe_of
 
 log = logging.getLogger(__name__)
 
-_IDENTITY = ["group", "data", "study", "method", "setting", "steps", "recipe"]
+_IDENTITY = ["group", "data", "study", "method", "setting", "steps", "start", "recipe"]
 
 
 def collect(folder: Path) -> pd.DataFrame:
@@ -41,6 +41,8 @@ def collect(folder: Path) -> pd.DataFrame:
     if old := [folder for _, metrics, folder in runs.values() if "cmc" not in metrics]:
         log.warning(f"These runs stored no CMC curve or rankings, and are missing from those plots: {some_of(old)}")
     scores = pd.DataFrame([row for run in sorted(runs.values(), key=lambda run: run[0]["seed"]) for row in _rows(*run)])
+    if scores.empty:
+        raise UserError(f"The runs in {folder} had no labels, and so have no scores. Each has its own report.html.")
     summary = scores.groupby([*_IDENTITY, "domain", "metric"], sort=False).agg(
         mean=("value", "mean"), std=("value", "std"), seeds=("value", "size"), run=("run", "first")
     )
@@ -66,6 +68,7 @@ def _rows(config: dict[str, Any], metrics: dict[str, Any], folder: Path) -> list
         "method": metrics["method"],
         "setting": metrics["setting"] or "",
         "steps": metrics.get("steps") or config["steps"] or 0,
+        "start": metrics.get("started_from") or _backbone(config),
         "recipe": json.dumps(recipe_of(config), sort_keys=True),
         "run": str(folder),
     }
@@ -80,6 +83,13 @@ def _rows(config: dict[str, Any], metrics: dict[str, Any], folder: Path) -> list
         for metric, value in scores.items()
         if not metric.startswith("queries")
     ]
+
+
+def _backbone(config: dict[str, Any]) -> str:
+    name, weights = config["trunk"]["name"], config["trunk"]["weights"]
+    if config["init"]:
+        return "a checkpoint"
+    return name if weights in ("imagenet", "pretrained") else f"{name.partition('.')[0]}, {Path(weights).name}"
 
 
 def _tell_recipes_apart(summary: pd.DataFrame) -> pd.DataFrame:

@@ -137,7 +137,9 @@ def _by_domain(rows: pd.DataFrame) -> pd.DataFrame:
     } | {(domain, "mAP"): f"{title} mAP" for domain, title in VALIDATION.items()}
     cells = rows.pivot(index="method", columns=["domain", "metric"], values="cell")
     cells = pd.DataFrame({title: cells[key] for key, title in columns.items() if key in cells})
-    return cells.join(rows.groupby("method")[["seeds", "steps"]].first().rename(columns=str.capitalize).astype(str))
+    return cells.join(
+        rows.groupby("method")[["seeds", "steps", "start"]].first().rename(columns=str.capitalize).astype(str)
+    )
 
 
 def _published(methods: pd.Index, domain: str, column: str) -> pd.Series:

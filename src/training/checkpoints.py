@@ -84,7 +84,7 @@ class Checkpoints(pl.callbacks.Checkpoint):
         name = model.monitor.removeprefix("val/")
         with tqdm.external_write_mode():
             log.info(f"Step {trainer.global_step:,}: validation {name} {scores[name]:.3f}")
-        if highest([int(scores[name] >= self.best_scores.get(name, -math.inf))], model.device)[0]:
+        if highest([int(scores[name] >= self.best_scores.get(name, -math.inf) - model.slack())], model.device)[0]:
             self.best_scores = scores
             trainer.save_checkpoint(checkpoint_file(self.folder), weights_only=True)
 
@@ -94,6 +94,8 @@ class Checkpoints(pl.callbacks.Checkpoint):
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self.ended = trainer.should_stop
+        if self.ended and not self.best_scores:  # There is nothing to validate on.
+            trainer.save_checkpoint(checkpoint_file(self.folder), weights_only=True)
         self._save(trainer, True)
 
     def _save(self, trainer: pl.Trainer, due: bool) -> None:

@@ -126,8 +126,9 @@ class VehicleDataModule(pl.LightningDataModule):
             lambda: self.schedule.epoch_from(self.trainer.global_step), self.trainer.strategy.root_device
         )
 
-    def val_dataloader(self) -> DataLoader:
-        return self._scoring_loader(*next(iter(self.scored_rows("val").items())))
+    def val_dataloader(self) -> DataLoader | list[DataLoader]:
+        first = next(iter(self.scored_rows("val").items()), None)
+        return self._scoring_loader(*first) if first else []
 
     def test_dataloader(self) -> list[DataLoader]:
         return [self._scoring_loader(*each) for each in self.scored_rows("test").items()]

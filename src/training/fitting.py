@@ -77,12 +77,12 @@ def fit(
     """Train until the schedule or a callback ends it. Returns the best checkpoint's validation domain and scores."""
     execution, output, steps = settings.trainer, settings.output_dir, data.schedule.steps
     device = pick_device(execution.accelerator)
-    precision, domain = pick_precision(execution.precision, device), next(iter(data.scored_rows("val")))
+    precision, domain = pick_precision(execution.precision, device), next(iter(data.scored_rows("val")), None)
     log.info(
         f"{model.header.title} at scale={settings.scale_name} "
         f"(the other is scale={'quick' if settings.scale_name == 'paper' else 'paper'}): "
         f"{settings.image_size} px for {steps:,} steps, on {world_size()} {device.type} in {precision}.\n"
-        f"Validating on {domain}. Writing to {output}"
+        f"{f'Validating on {domain}' if domain else 'No labels to validate on'}. Writing to {output}"
     )
     history = History(output)
     checkpoints = Checkpoints(output, execution.checkpoint_minutes, history)
@@ -91,6 +91,7 @@ def fit(
     mixed = [MixedPrecision(precision, device.type)] if precision != "32-true" else []  # type: ignore[arg-type]
     # A long run logs every few steps, which keeps its history small enough for a checkpoint.
     defaults: dict[str, Any] = {"log_every_n_steps": max(1, steps // 1000), "num_sanity_val_steps": 0}
+    defaults |= {} if domain else {"limit_val_batches": 0}
     defaults |= {"benchmark": not execution.flags.get("deterministic"), "enable_model_summary": False}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", _ADVICE)
@@ -111,4 +112,4 @@ def fit(
         trainer.fit(
             model, data, ckpt_path=checkpoint_file(output, "last") if settings.resumes_from_checkpoint else None
         )
-    return {"domain": domain, **checkpoints.best_scores}
+    return {"domain": domain, **checkpoints.best_scores} if domain else {}

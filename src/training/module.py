@@ -21,6 +21,7 @@ from rvsl.errors import Echo, UserError
 from rvsl.evaluation.scores import threshold_of
 from rvsl.evaluation.seen import remember
 from rvsl.inference.embedder import Embedder
+from rvsl.nets.adapter import Adapter
 from rvsl.nets.backbones import Pretrained
 from rvsl.nets.base import Network
 from rvsl.retrieval.metric import RetrievalScores
@@ -67,6 +68,10 @@ class Method(pl.LightningModule):
     def panels(self, data: VehicleDataModule, checkpoint: Path) -> dict[str, dict[str, Tensor]]:
         """Pictures for the report, made with the checkpoint's weights: named rows of images under each heading."""
         return {}
+
+    def slack(self) -> float:
+        """By how much a later checkpoint may validate worse than the best one, and still replace it."""
+        return 0
 
     def forward(self, images: Tensor) -> Tensor:
         return self.descriptor(images)
@@ -138,6 +143,7 @@ class Method(pl.LightningModule):
         """The optimiser of the `optimizer` settings, with groups for pretrained layers and for new ones."""
         settings = self.optimizer_settings
         pretrained = {own for part in networks.modules() if isinstance(part, Pretrained) for own in part.parameters()}
+        pretrained -= {own for part in networks.modules() if isinstance(part, Adapter) for own in part.parameters()}
         phases = self.trainer.datamodule.plan.phases if self._trainer and self.trainer.datamodule else ()
         patterns = sorted({pattern for phase in phases for pattern in phase.rate_factors or ()})
         names = {weight: name for name, weight in self.named_parameters()}
@@ -227,6 +233,7 @@ class Method(pl.LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         header = Header(**checkpoint["rvsl"])
         self.threshold, self.trained_on = header.threshold, header.trained_on
+        self.header.started_from, self.header.chosen = header.started_from, header.chosen
 
 
 def _weights_of(optimizer: Any) -> list[Tensor]:

@@ -15,14 +15,14 @@ from rvsl.data.leaks import leak_problems, mark_passes
 from rvsl.data.manifest import read_saved_manifest
 from rvsl.data.sources import is_users_own, read_table
 from rvsl.data.splits import draw_validation
-from rvsl.data.table import CLEAR, HAZY, summary
+from rvsl.data.table import CLEAR, HAZY, parts, summary
 from rvsl.errors import UserError, some_of, stop_on
 from rvsl.hardware import pick_device
 from rvsl.nets.backbones import is_resnet
 from rvsl.nets.compilation import compile_blocks
 from rvsl.nets.recompute import recompute_activations
 from rvsl.nets.weights import resampled_positions
-from rvsl.settings import Train
+from rvsl.settings import STREAMS, Train, training_vehicles
 from rvsl.training.datamodule import VehicleDataModule
 from rvsl.training.module import Method
 
@@ -61,9 +61,13 @@ def checked_table(settings: Train, table: pd.DataFrame) -> pd.DataFrame:
     refuse_idle_haze(table[table.domain.isin(CLEAR)], data)
     by_content = is_users_own(data) and not settings.resume
     problems = file_problems(table) + leak_problems(table, labelled, by_content) + method.data_problems(settings, table)
+    unlabelled = method.adapts and not training_vehicles(table, labelled)
     for part in ("val", "test") if method.retrieves else ():
-        problems += scoring_problems(table, part, data.protocol, by_content)
+        if not unlabelled or (parts(table) == part).any():
+            problems += scoring_problems(table, part, data.protocol, by_content)
     stop_on(problems, "The data")
+    if unlabelled and training_vehicles(table, STREAMS):
+        log.warning("Training reads none of these images' labels. method.real_labels=true learns from them too.")
     for stream in method.trained_streams(settings):
         rows = table[(table.split == "train") & (table.domain == stream)]
         if rows.empty:
@@ -104,5 +108,5 @@ def start_from(file: Path, model: Method) -> None:
             f"at {header.image_size} px: give the method, scale and trunk of the config.yaml in its run's folder."
         )
     model.load_state_dict(taken | fresh)
-    model.trained_on = header.trained_on
+    model.trained_on, model.header.started_from = header.trained_on, f"a checkpoint of {header.title}"
     log.info(f"Starting from {file}, with new classifiers.")

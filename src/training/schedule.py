@@ -37,7 +37,7 @@ class Schedule:
         return range(step, next((stop for stop in self.validation_steps if stop > step), step))
 
 
-def learning_rate(progress: float, optimizer: Optimizer, phase: Phase = Phase(share=1)) -> float:
+def learning_rate(progress: float, optimizer: Optimizer, phase: Phase) -> float:
     """The learning rate as a share of its peak: a linear rise from 1 %, then the decay."""
     warmup = optimizer.warmup if phase.warmup is None else phase.warmup
     if progress < warmup:

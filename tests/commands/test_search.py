@@ -9,8 +9,6 @@ from PIL import Image
 
 import rvsl
 from rvsl.data.manifest import read_manifest
-from rvsl.inference import embedder
-from rvsl.settings import Trunk
 from tests.helpers import arranged, command, failure, make_tree, trained
 
 NAMES = ["<script>.jpg", "=1+1.jpg", "day 2/é.PNG", "day 2/d.bmp"]
@@ -151,15 +149,14 @@ def test_another_checkpoints_index_is_never_reused(run, gallery, embed):
         rvsl.Gallery(gallery, embed)
 
 
-def test_without_a_checkpoint_it_uses_a_stock_trunk_and_says_so(gallery, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(embedder.STOCK, "trunk", Trunk(name="resnet10t", weights="random"))
+def test_without_a_checkpoint_it_uses_the_stock_model_and_says_so(gallery, tmp_path, tiny_stock, capsys):
     for new in (4, 0):
         assert command("search", f"gallery={gallery}", f"query={gallery}/=1+1.jpg", f"output_dir={tmp_path}/out") == (
             0,
             "",
         )
         printed = capsys.readouterr().out
-        assert "stock pretrained backbone" in printed
+        assert "The stock model has not seen these cameras" in printed
         assert f"of which {new} were new" in printed
     assert pd.read_csv(tmp_path / "out/matches.csv").same_vehicle.isna().all()
 

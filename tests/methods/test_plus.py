@@ -1,18 +1,17 @@
 import math
+import shutil
 import signal
 
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
-from hypothesis import given
-from hypothesis import strategies as st
-from sklearn.cluster import AgglomerativeClustering
+from scipy.stats import truncnorm
 
 import rvsl
+from rvsl.data.augmentation import degrade
 from rvsl.losses.contrastive import contrastive_loss, proxy_loss
-from rvsl.methods.rvsl_plus import clustering
-from rvsl.nets.plus import whitening_of
+from rvsl.nets.plus import pool_bands, whitening_of
+from rvsl.settings import Augmentation
 from rvsl.training.module import Method
 from tests.helpers import (
     batches,
@@ -31,7 +30,7 @@ from tests.processes import CPU, succeeds
 
 @pytest.fixture(scope="module")
 def plus(tiny):
-    return *tiny, CPU, "experiment=rvsl_plus", "trunk.name=test_vit", "steps=6", "method.cluster_distance=0.6"
+    return *tiny, CPU, "experiment=rvsl_plus", "trunk.name=test_vit", "steps=6"
 
 
 @pytest.fixture(scope="module")
@@ -59,23 +58,29 @@ def test_whitening_by_hand():
     torch.testing.assert_close(whitening.T @ torch.tensor([[1, 0.25], [0.25, 1]]) @ whitening, torch.eye(2))
 
 
-@given(st.integers(2, 40), st.floats(0.05, 0.9))
-def test_clusters_equal_scikit_learns(count, distance):
-    vectors = F.normalize(torch.randn(count, 4, generator=torch.Generator().manual_seed(count))).numpy()
-    groups = clustering.cluster(vectors, distance)
-    options = {"metric": "cosine", "linkage": "average", "distance_threshold": distance}
-    expected = AgglomerativeClustering(None, **options).fit_predict(vectors)
-    together = (expected[:, None] == expected) & (np.bincount(expected)[expected] > 1)
-    assert (((groups[:, None] == groups) & (groups >= 0)) == together).all()
-    assert set(groups) - {-1} == set(range(groups.max() + 1))
+def test_a_pair_across_views_competes_only_with_other_views():
+    vectors, labels = torch.tensor([[1.0, 0], [1, 0], [0, 1], [0, 1]]), torch.tensor([0, 0, 1, 1])
+    across, within = (contrastive_loss(vectors, labels, 0.5, torch.tensor(own)) for own in ([0, 1, 0, 1], [0] * 4))
+    assert [across.item(), within.item()] == pytest.approx([math.log(1 + n * math.exp(-2)) for n in (1, 2)])
+    assert proxy_loss(vectors, torch.eye(2), labels * 5, 2, 0.25).item() == pytest.approx(
+        math.log(1 + math.exp(-1.5)) / 2
+    )
 
 
-def test_a_large_set_is_clustered_in_parts(monkeypatch):
-    monkeypatch.setattr(clustering, "_PART", 8)
-    random = torch.Generator().manual_seed(0)
-    groups = clustering.cluster(F.normalize(torch.randn(16, 32, generator=random)).repeat(2, 1).numpy(), 0.01)
-    assert sorted(groups[:16]) == list(range(16))
-    assert (groups[:16] == groups[16:]).all()
+def test_bands_are_means_above_and_below_the_centre():
+    heights = torch.linspace(-1, 1, 41).view(1, 1, -1, 1).expand(1, 1, 41, 41)
+    assert pool_bands(torch.ones(1, 3, 7, 7)).tolist() == [pytest.approx([1] * 6)]
+    expected = truncnorm(-1.425 / 0.35, 0.625 / 0.35, 0.4, 0.35).mean()
+    assert pool_bands(heights).tolist() == [pytest.approx([-expected, expected], abs=1e-3)]
+
+
+def test_half_of_the_images_lose_resolution():
+    stripes = (torch.arange(32) % 2).float().expand(400, 3, 32, 32)
+    contrast = (
+        degrade(stripes, Augmentation(erase=0, downscale=4), np.random.default_rng(0)).std(dim=3).mean(dim=(1, 2))
+    )
+    assert 0.4 < (contrast > 0.5).float().mean() < 0.6
+    assert contrast.min() < 0.02
 
 
 def test_only_training_rows_take_part_and_real_haze_is_never_hazed(plus):
@@ -89,7 +94,7 @@ def test_only_training_rows_take_part_and_real_haze_is_never_hazed(plus):
 def test_pseudo_labels_join_the_training(plus_run):
     stored = torch.load(plus_run / "checkpoints/last.ckpt", weights_only=True)
     assert stored["PlusDataModule"]["labels"].max() >= len(stored["rvsl"]["vehicles"])
-    assert not stored["state_dict"]["descriptor.whitening"].equal(torch.eye(64))
+    assert not stored["state_dict"]["descriptor.whitening"].equal(torch.eye(128))
 
 
 def test_real_labels_change_nothing_unless_asked_for(plus, plus_run, manifest, tmp_path):
@@ -129,6 +134,20 @@ def test_two_ranks_end_with_identical_weights(plus, tmp_path):
     watched = {"module": "tests.watched_train", "environment": {"RANK_FILES": str(tmp_path)}}
     assert "pseudo-labels" in succeeds(*plus, "trainer.devices=2", f"output_dir={tmp_path}/run", **watched)
     assert same_weights(*(torch.load(tmp_path / f"{rank}.pt")[0] for rank in (0, 1)))
+
+
+def test_a_run_that_kept_proxies_for_pseudo_labels_resumes(plus, plus_run, tmp_path):
+    folder = shutil.copytree(plus_run, tmp_path / "run")
+    stored = torch.load(folder / "checkpoints/last.ckpt", weights_only=True)
+    (optimizer,) = stored["optimizer_states"]
+    state = optimizer["state"][optimizer["param_groups"][1]["params"][0]]
+    for place, name in ((stored["state_dict"], "classifier"), (state, "exp_avg"), (state, "exp_avg_sq")):
+        place[name] = place[name].repeat(2, 1)
+    stored["global_step"], stored["callbacks"]["Checkpoints"]["ended"] = 5, False
+    torch.save(stored, folder / "checkpoints/last.ckpt")
+    (folder / "metrics.json").unlink()
+    assert command("train", f"resume={folder}") == (0, "")
+    assert len(weights(folder)["classifier"]) == len(stored["rvsl"]["vehicles"])
 
 
 def test_it_exports_searches_and_fine_tunes(plus, plus_run, manifest, tmp_path):

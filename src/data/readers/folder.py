@@ -78,6 +78,12 @@ def read_folder(
     return rows
 
 
+def with_cameras(rows: pd.DataFrame) -> pd.DataFrame:
+    """Give an unlabelled folder's rows their cameras, if every name holds one, as cam3/1.jpg and 1_c3.jpg do."""
+    cameras = rows.name.str.extract(_CAMERA, flags=re.IGNORECASE)[0]
+    return rows.assign(camera_id=cameras) if (rows.vehicle_id == "").all() and cameras.notna().all() else rows
+
+
 def _doubt(rows: pd.DataFrame, below: pd.Series | None) -> str:
     """Why the rows' ids are not vehicles, if they are not. `below` is each name within its vehicle's folder."""
     # A split may number its vehicles anew.

@@ -1,14 +1,17 @@
-"""The passes of RVSL+ over its training images: one before the first step, and one as each mined phase starts."""
+"""The passes of RVSL+ over its training images: as the run and each mined phase start, and at its end."""
 
 import logging
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 from tqdm import tqdm
 
 from rvsl.distributed import on_first_rank
-from rvsl.methods.rvsl_plus.clustering import cluster
+from rvsl.methods.rvsl_plus.adaptation import adapt, trust
+from rvsl.nets.plus import whitening_of
 
 log = logging.getLogger(__name__)
 
@@ -18,23 +21,45 @@ _IMAGES_PER_PROXY = 4
 class PseudoLabelling(pl.Callback):
     """Validation and test images never take part."""
 
-    def on_train_start(self, trainer: Any, model: Any) -> None:
-        if trainer.global_step == 0:
-            data = trainer.datamodule
+    def on_fit_start(self, trainer: Any, model: Any) -> None:
+        """Lightning draws the first batch before `on_train_start`."""
+        data = trainer.datamodule
+        if trainer.ckpt_path is None and data.vehicles and model.weight_of("train/proxy"):
             rows = data.labelled.groupby("vehicle_id").head(_IMAGES_PER_PROXY)
-            model.place_proxies(model.embed_rows(rows.assign(hazed=False)), data.labels[rows.index.tolist()], first=0)
+            model.place_proxies(model.features_of(rows), data.labels[rows.index.tolist()])
+        if trainer.ckpt_path is None and 0 in data.schedule.mining_steps:
+            self.adapt(data, model)
 
     def on_train_batch_end(self, trainer: Any, model: Any, *_: Any) -> None:
-        data, distance = trainer.datamodule, model.cluster_distance
-        if not distance or len(data.unlabelled) < 2 or trainer.global_step not in data.schedule.mining_steps:
+        data, step = trainer.datamodule, trainer.global_step
+        if step in data.schedule.mining_steps or (step == data.schedule.steps and data.schedule.mining_steps):
+            self.adapt(data, model)
+        if step in data.schedule.validation_steps or trainer.should_stop:
+            model.descriptor.whitening.copy_(whitening_of(model.running_cov, model.whitening))
+
+    @torch.no_grad()
+    def adapt(self, data: Any, model: Any) -> None:
+        """Centre the neck on the unlabelled images, pair their passes, and train on those groups from now on."""
+        if data.unlabelled.empty:
             return
-        embeddings, first = model.embed_rows(data.unlabelled.assign(hazed=False)), len(data.vehicles)
-        groups = torch.from_numpy(on_first_rank(lambda: cluster(embeddings.numpy(), distance)))
-        model.place_proxies(embeddings, groups, first)
-        data.labels[data.unlabelled.index.tolist()] = torch.where(groups >= 0, groups + first, -1)
-        data.relabel(data.labels)
+        passes, neck = data.passes, model.descriptor.neck
+        features = model.features_of(data.unlabelled.iloc[passes.embedded])
+        hazy = torch.from_numpy(passes.hazy[passes.of_row[passes.embedded]] | (not passes.hazy.any()))
+        mean = hazy.float() @ features / hazy.sum()
+        neck.running_mean.lerp_(mean.to(model.device), trust(int(passes.hazy.sum()) or len(passes.hazy)))
+        vectors = _through(neck, features)
+        options = model.running_cov.cpu(), model.whitening, model.cluster_distance
+        groups, pairs, covariance = on_first_rank(lambda: adapt(vectors, passes, *options))
+        model.running_cov.copy_(covariance)
+        data.use_groups(groups[passes.of_row])
         with tqdm.external_write_mode():
             log.info(
-                f"Grouped {int((groups >= 0).sum()):,} of {len(groups):,} unlabelled images into "
-                f"{data.classes - first:,} pseudo-labels."
+                f"Paired {2 * len(pairs):,} of {len(groups):,} unlabelled passes, which gives "
+                f"{int(groups.max()) + 1:,} pseudo-labels."
             )
+
+
+def _through(neck: Any, features: Tensor) -> Tensor:
+    """The unit vectors that the neck makes at inference. They take the features' memory."""
+    features.sub_(neck.running_mean.cpu()).mul_((neck.weight * (neck.running_var + neck.eps).rsqrt()).cpu())
+    return F.normalize(features, out=features)
