@@ -4,12 +4,12 @@ defaults:
   - _self_
   - method: rvsl
   - setting: all
-  - schedule: null
   - haze: paper
   - trainer: default
   - logger: csv
   - scale: ${default_scale:${data}}
   - optional tuning@_global_: ${oc.select:scale,${default_scale:${data}}}/${method}
+  - schedule: null
   - control: null
   - data: demo
   - experiment: rvsl_plus

@@ -76,7 +76,7 @@ def test_the_real_streams_get_two_thirds_of_the_summed_rate_at_the_papers_scale(
 @pytest.mark.parametrize(
     ("method", "faster", "slower", "factor"),
     [
-        ("vrcf", "branches.1.2.0.conv1.weight", "shared.1.1.conv1.weight", 10),
+        ("vrcf", "branches.1.3.0.conv2.weight", "shared.2.0.conv2.weight", 10),
         ("transreid", "attn.qkv.bias", "attn.qkv.weight", 2),
         ("dmt", "classifier.weight", "neck.weight", 2),
     ],

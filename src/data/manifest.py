@@ -43,7 +43,7 @@ def read_rows(file: Path, names: Mapping[str, str], key: str, tidy: bool = True)
     for column in LABEL_COLUMNS if tidy else ():
         rows[column], own = tidy_labels(rows[column])
         problems += own
-    problems += time_problems(rows.time)
+    problems += [f"{problem}, or set {key}.time=none" for problem in time_problems(rows.time)]
     if rows.empty:
         problems.append("it lists no images")
     if (rows.path == "").any():

@@ -64,11 +64,12 @@ def make_tables(scores: pd.DataFrame) -> list[Table]:
             own, strongest = (_published(cells.index, domain, column) for column in ("own", "all"))
             cells[f"{DOMAINS[domain]} mAP, published"] = own.fillna(strongest)
         tables.insert(0, Table("Every method on all of the images", _finished(cells)))
+    tables += _weather_tables(compared[compared.metric == "mAP"])
     for study, rows in retrieval[retrieval.study != ""].groupby("study"):
         references = compared[compared.method.isin(rows.reference) & compared.setting.isin(["", *rows.setting])]
         rows = pd.concat([references.assign(cell=references.cell.str.removesuffix(" ≈")), rows])
         tables.append(Table(f"Ablation: {study}", _finished(_by_domain(rows))))
-    tables += _gap_table(retrieval) + _weather_tables(compared[compared.metric == "mAP"])
+    tables += _gap_table(retrieval)
     dehazing = scores[scores.metric.str.endswith(("psnr", "ssim"))]
     if len(dehazing):
         names = {

@@ -81,7 +81,7 @@ def test_init_takes_every_weight_but_the_classifier_to_other_vehicles(run, tiny,
 
 def test_evaluate_crosses_the_weathers_and_checks_the_threshold(run, manifest, tmp_path):
     records, embed = metrics(run), rvsl.Embedder.load(run / "checkpoints/best.ckpt")
-    assert set(records["across_weathers"]) == {
+    assert set(records["across_weathers"]) == {"synthetic_clear_to_clear"} | {
         f"{kind}_{way}" for kind in ("real", "synthetic") for way in ("hazy_to_clear", "clear_to_hazy")
     }
     test = read_manifest(run / "manifest.csv").query("split in ['query', 'gallery']").groupby("domain")

@@ -129,7 +129,7 @@ def test_report_gives_the_seed_spread_and_marks_what_lies_within_it(run, tmp_pat
     fake_run(run, tmp_path / "runs/near", 0.55, ("study: null", "study: Streams"), method="near")
     fake_run(run, tmp_path / "runs/far", 0.57, method="<b>far|&")
     text = reported(tmp_path / "runs", tmp_path / "out")
-    assert text.count("| RVSL | 52.0 ± 2.0 |") == 2
+    assert text.count("| RVSL | 52.0 ± 2.0 |") == 3
     assert "| near | 55.0 ≈ |" in text.partition("### Ablation: Streams")[2]
     assert r"| \<b\>far\|\& | 57.0 |" in text
     assert "<b>far" not in (tmp_path / "out/results.html").read_text()

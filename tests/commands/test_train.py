@@ -21,7 +21,7 @@ from tests.helpers import (
     weights,
 )
 
-GROUPS = ("data", "scale", "schedule", "experiment", "method", "logger", "trainer", "haze", "setting")
+GROUPS = ("data", "scale", "schedule", "experiment", "method", "logger", "trainer", "haze", "setting", "control")
 OPTIONS = [
     f"{group}={file.relative_to(files('rvsl.conf') / group).with_suffix('')}"
     for group in GROUPS
@@ -34,7 +34,7 @@ def test_every_config_composes(option):
     paper = option == "scale=paper" or option.removeprefix("data=") in PUBLIC_DATA
     overrides = "experiment=rvsl", option, "data.root=anywhere", *["method=baseline"] * option.startswith("setting")
     assert train_settings(*overrides).scale_name == ("paper" if paper else "quick")
-    if not option.startswith("scale") and "plus" not in option:
+    if not option.startswith("scale") and "plus" not in option and option != "experiment=stock":
         assert train_settings(*overrides, "scale=quick").image_size == 64
         assert train_settings(*overrides, "scale=paper").image_size >= 256
 
@@ -42,7 +42,9 @@ def test_every_config_composes(option):
 def test_a_run_leaves_its_files(run):
     names = {str(path.relative_to(run)) for path in run.rglob("[!.]*.*")}
     checkpoints = {"checkpoints/best.ckpt", "checkpoints/last.ckpt"}
-    assert names == {"config.yaml", "manifest.csv", "metrics.csv", "metrics.json", "report.html", *checkpoints}
+    assert names == {"config.yaml", "manifest.csv", "metrics.csv", "metrics.json", "report.html", *checkpoints} | {
+        f"ranked_{domain}.jpg" for domain in ("real_hazy", "real_clear", "synthetic")
+    }
     assert set(metrics(run)["test"]) == {"real_hazy", "synthetic", "real_clear"}
     assert pd.read_csv(run / "metrics.csv")["real_hazy/dark_channel"].count() == 2
     assert {source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', (run / "report.html").read_text())} == {

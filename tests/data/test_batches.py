@@ -11,7 +11,9 @@ from rvsl.settings import Augmentation
 from tests.helpers import batches, built, edited
 
 NONE = Augmentation(zoom=1, shift=0, contrast=0, flip=0, erase=0, brightness=0, colour_cast=0, blur=0)
-ALL = Augmentation(zoom=1.5, shift=0.1, contrast=0.3, flip=0.5, erase=1, brightness=0.3, colour_cast=0.1, blur=0.05)
+ALL = Augmentation(
+    zoom=1.5, shift=0.1, contrast=0.3, flip=0.5, erase=1, brightness=0.3, colour_cast=0.1, blur=0.05, downscale=3
+)
 
 
 def same_batch(first, second):

@@ -45,12 +45,12 @@ def test_other_columns_are_listed_and_ask_nothing(tmp_path, monkeypatch):
     plain = CLEAN[["path", "vehicle_id"]]
     others = {
         "colour": ["red"] * 24 + ["blue"] * 24,
-        "time": pd.date_range("2026-11-01", periods=48, freq="min"),
+        "seen": pd.date_range("2026-11-01", periods=48, freq="min"),
         "confidence": [0.5, 0.75] * 24,
         "notes": ["blurred"] + [""] * 47,
     }
     pd.testing.assert_frame_equal(read(tmp_path, plain.assign(**others)), read(tmp_path, plain))
-    assert "not read: colour, time, confidence, notes" in said[0]
+    assert "not read: colour, seen, confidence, notes" in said[0]
 
 
 @pytest.mark.parametrize("decimals", [".0", ",0", ".00", ".000000"])

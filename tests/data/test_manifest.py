@@ -77,6 +77,8 @@ def test_rows_without_a_domain(tmp_path):
     data = "data=manifest", f"data.root={tmp_path}/m.csv"
     assert table_of(*data).domain.tolist() == ["synthetic"]
     read(tmp_path, "path\na.jpg\n")
-    assert table_of(*data, "data.domain=real_hazy").domain.tolist() == ["real_hazy"]
+    assert table_of(*data, "data.domain=real_clear").domain.tolist() == ["real_clear"]
+    assert table_of(*data).domain.tolist() == ["real_hazy"]
+    read(tmp_path, "path,vehicle_id\na.jpg,1\nb.jpg,\n")
     with pytest.raises(UserError, match="neither a vehicle_id nor a domain"):
         table_of(*data)

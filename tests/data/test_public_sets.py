@@ -125,7 +125,7 @@ def test_vric_with_a_further_unlabelled_folder(tmp_path):
         lists
         | dict.fromkeys(["train_images/a.jpg", "probe_images/a.jpg", "gallery_images/a.jpg", "fog/day1/5_c1.jpg"]),
     )
-    expected = [("train", "912", "37"), ("query", "5", "1"), ("gallery", "5", "2"), ("train", "", "")]
+    expected = [("train", "912", "37"), ("query", "5", "1"), ("gallery", "5", "2"), ("train", "", "1")]
     assert read("vric", tmp_path, f"data.real_hazy={tmp_path}/fog") == expected
     make_tree(tmp_path, {"vric_probe.txt": "\na.jpg 5\n"})
     with pytest.raises(UserError, match=r"vric_probe\.txt, line 2"):

@@ -23,11 +23,13 @@ class PseudoLabelling(pl.Callback):
 
     def on_fit_start(self, trainer: Any, model: Any) -> None:
         """Lightning draws the first batch before `on_train_start`."""
+        if trainer.ckpt_path or trainer.global_step:
+            return
         data = trainer.datamodule
-        if trainer.ckpt_path is None and data.vehicles and model.weight_of("train/proxy"):
+        if data.vehicles and model.weight_of("train/proxy"):
             rows = data.labelled.groupby("vehicle_id").head(_IMAGES_PER_PROXY)
             model.place_proxies(model.features_of(rows), data.labels[rows.index.tolist()])
-        if trainer.ckpt_path is None and 0 in data.schedule.mining_steps:
+        if 0 in data.schedule.mining_steps and not trainer.fast_dev_run:
             self.adapt(data, model)
 
     def on_train_batch_end(self, trainer: Any, model: Any, *_: Any) -> None:

@@ -96,18 +96,13 @@ class RVSLPlus(Method):
     def slack(self) -> float:
         """Validation in synthetic haze cannot see what adapting to the unlabelled cameras has gained."""
         data = self.trainer.datamodule
-        return (
-            _SLACK
-            if (data.unlabelled.domain == "real_hazy").any() and "real_hazy" not in data.scored_rows("val")
-            else 0
-        )
+        adapts = (data.unlabelled.domain == "real_hazy").any()
+        return _SLACK if adapts and "real_hazy" not in data.scored_rows("val") else 0
 
     def rates(self, step: Step) -> list[float]:
         """A few pseudo-labels alone would be learnt by heart, so they get a lower rate."""
-        groups = len(self.trainer.datamodule.sampler.counts)
-        return [
-            rate * (1 if len(self.classifier) else min(1, groups / _FULL_RATE_GROUPS)) for rate in super().rates(step)
-        ]
+        share = 1 if len(self.classifier) else min(1, len(self.trainer.datamodule.sampler.counts) / _FULL_RATE_GROUPS)
+        return [share * rate for rate in super().rates(step)]
 
     def features_of(self, rows: pd.DataFrame) -> Tensor:
         """What enters the neck, for the rows' own images."""

@@ -74,21 +74,26 @@ class PlusSettings(SemiSupervisedSettings):
         labelled = self.labelled_streams(run)
         if (real := set(labelled) - {"synthetic"}) and not training_vehicles(table, real):
             return ["method.real_labels=true, but no real training image has a label. Leave it out, or label some."]
-        rows = table[(table.split == "train") & table.domain.isin(self.streams)]
-        if (vehicles := training_vehicles(table, labelled)) == 0 and len(rows):
-            from rvsl.data.table import pass_numbers
-
-            if (passes := pass_numbers(rows).max() + 1) < _FEWEST_PASSES:
-                return [
-                    f"There are no labels and only {passes} passes, where adapting takes {_FEWEST_PASSES} or more. Add "
-                    "images, or search with the stock model as it is."
-                ]
-            return (
-                [] if self.weights.get("contrastive") else ["With no labels, method.weights.contrastive cannot be 0."]
-            )
+        rows, vehicles = (
+            table[(table.split == "train") & table.domain.isin(self.streams)],
+            training_vehicles(table, labelled),
+        )
+        # Labels under data.root were meant to be learnt from. Those of a further folder are only a guess from its names.
+        if len(rows) and not vehicles and not (run.data.root and training_vehicles(table, self.streams)):
+            return self._adaptation_problems(rows)
         if vehicles >= 2:
             return []
         return [
             f"Fewer than 2 labelled vehicles are left for training in {' and '.join(labelled)}. Add labelled clear "
             "images or, if your labelled images are hazy, set method.real_labels=true."
         ]
+
+    def _adaptation_problems(self, rows: "DataFrame") -> list[str]:
+        from rvsl.data.table import pass_numbers
+
+        if (passes := pass_numbers(rows).max() + 1) < _FEWEST_PASSES:
+            return [
+                f"There are no labels and only {passes} passes, where adapting takes {_FEWEST_PASSES} or more. Add "
+                "images, or search with the stock model as it is."
+            ]
+        return [] if self.weights.get("contrastive") else ["With no labels, method.weights.contrastive cannot be 0."]
