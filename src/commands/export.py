@@ -14,6 +14,7 @@ from rvsl.errors import UserError
 from rvsl.files import atomic_write
 from rvsl.inference.embedder import Embedder
 from rvsl.inference.onnx_file import export_onnx, sealed
+from rvsl.nets.adapter import merge_adapters
 from rvsl.settings import Export
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ def run(settings: Export) -> None:
         raise UserError(f"{settings.checkpoint} is exported already. Give a .ckpt file.")
     embedder = Embedder.load(settings.checkpoint, "cpu", "32-true")
     examples = _examples(settings.int8, embedder.header.image_size) if settings.int8 else None
+    merge_adapters(embedder.network, embedder.dtype)
     model, difference = export_onnx(embedder.network, embedder.header)
     verdict = f"At batch sizes 1 and 3 it is within {difference:.1e} of PyTorch."
     if examples is not None:

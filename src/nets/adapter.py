@@ -24,13 +24,6 @@ class Adapted(nn.Module):
         output = self.layer(flat)  # Adding in place spares a second tensor of this size.
         return output.addmm_(down(flat), up.weight.T.to(output.dtype)).view(*tokens.shape[:-1], -1)
 
-    @torch.no_grad()
-    def merge(self) -> nn.Linear:
-        """Add the adapter into the layer, and return that."""
-        down, up = self.adapter.parameters()
-        self.layer.weight += up @ down
-        return self.layer
-
 
 def add_adapters(vit: VisionTransformer, rank: int) -> None:
     """Freeze the backbone, and leave the learning to an adapter on each block's attention input and MLP."""
@@ -38,3 +31,13 @@ def add_adapters(vit: VisionTransformer, rank: int) -> None:
     for name, layer in list(vit.blocks.named_modules()):
         if isinstance(layer, nn.Linear) and name.endswith(("qkv", "fc1", "fc2")):
             vit.blocks.set_submodule(name, Adapted(layer, rank))
+
+
+@torch.no_grad()
+def merge_adapters(network: nn.Module, dtype: torch.dtype) -> None:
+    """Add each adapter into its layer, which then costs nothing at inference."""
+    for name, part in list(network.named_modules()):
+        if isinstance(part, Adapted):
+            down, up = part.adapter.parameters()
+            part.layer.weight += up @ down
+            network.set_submodule(name, part.layer.to(dtype))

@@ -7,7 +7,7 @@ import torch
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import nn
 
-from rvsl.nets.adapter import Adapted
+from rvsl.nets.adapter import merge_adapters
 from rvsl.nets.base import Network
 
 
@@ -15,9 +15,7 @@ from rvsl.nets.base import Network
 def folded(network: Network, dtype: torch.dtype) -> Network:
     """Merge each BatchNorm into the convolution before it and each adapter into its layer, in the type they run in."""
     copy = deepcopy(network).eval().requires_grad_(False)
-    for name, layer in list(copy.named_modules()):
-        if isinstance(layer, Adapted):
-            copy.set_submodule(name, layer.merge().to(dtype))
+    merge_adapters(copy, dtype)
     for parent in list(copy.modules()):
         if isinstance(parent, nn.Sequential | BasicBlock | Bottleneck):  # These run their children in order.
             for (name, conv), (next_name, norm) in pairwise(list(parent.named_children())):

@@ -8,6 +8,7 @@ import rvsl
 from rvsl.inference import stock
 from rvsl.training.module import Method
 from tests.helpers import arranged, built, command, failure, metrics, same_weights, table_of, trained, weights
+from tests.processes import CPU, succeeds
 
 SMALL = "trunk.name=test_vit", "image_size=32", "steps=6", "batch.vehicles=8", "trainer.enable_progress_bar=false"
 
@@ -131,3 +132,18 @@ def test_evaluating_the_stock_model_on_its_own_training_images_says_so(tiny_stoc
     data = "data=manifest", f"data.root={tmp_path}/seen.csv", f"output_dir={tmp_path}/out"
     assert command("evaluate", "checkpoint=null", *data) == (0, "")
     assert "too high" in metrics(tmp_path / "out")["warnings"][0]
+
+
+def test_two_ranks_adapt_with_no_labels_to_identical_weights(stock_files, bare, tmp_path):
+    watched = {"module": "tests.watched_train", "environment": {"RANK_FILES": str(tmp_path)}}
+    own = CPU, f"trunk.weights={stock_files}/backbone.pt", "trainer.devices=2", f"output_dir={tmp_path}/run"
+    assert "no labels to validate on" in succeeds(*bare, *own, **watched)
+    assert same_weights(*(torch.load(tmp_path / f"{rank}.pt")[0] for rank in (0, 1)))
+
+
+def test_adapters_are_exported_merged(stock_files, fog, tmp_path):
+    checkpoint = stock_files / "checkpoints/best.ckpt"
+    assert command("export", f"checkpoint={checkpoint}", f"output_dir={tmp_path}") == (0, "")
+    exported, source = (rvsl.Embedder.load(file, "cpu", "32-true") for file in (tmp_path / "model.onnx", checkpoint))
+    torch.testing.assert_close(exported(fog.path[:3]), source(fog.path[:3]), atol=1e-4, rtol=0)
+    assert b"adapter" not in (tmp_path / "model.onnx").read_bytes()
