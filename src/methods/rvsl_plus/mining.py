@@ -10,7 +10,7 @@ from rvsl.retrieval.ranking import chunks
 
 NEIGHBOURS = 4
 _EXACT_UP_TO = 30_000  # vectors
-_CODED_WIDTH, _SHORTLIST, _PROBED_SHARE = 256, 48, 0.1
+_CODED_WIDTH, _SHORTLIST, _PROBED_SHARE = 256, 96, 0.2
 
 
 def mine_pairs(vectors: np.ndarray, views: np.ndarray, distance: float) -> np.ndarray:
