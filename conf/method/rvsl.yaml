@@ -15,7 +15,7 @@ method:
   discriminator_width: 64
   triplet_margin: 0.3
 
-  weights:  # STREAM_TERM, as in real_hazy_adversarial, weighs a term in one stream alone
+  weights:  # STREAM_TERM, as in real_hazy_adversarial, multiplies a term's weight in one stream
     identity: 1
     triplet: 1
     domain_transformation: 1

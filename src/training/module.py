@@ -37,7 +37,7 @@ class Method(pl.LightningModule):
 
     Args:
         header: names the network that inference runs, which becomes `descriptor`.
-        weights: each term's weight, by "GROUP_TERM" or else by "TERM"; 1 for any other.
+        weights: each term's weight by its name without the group; 1 for any other. "GROUP_TERM" multiplies that.
         false_match_rate: of the threshold that validation sets.
     """
 
@@ -166,7 +166,7 @@ class Method(pl.LightningModule):
         return torch.optim.SGD(groups, momentum=0.9, nesterov=settings.name == "nesterov", foreach=True, **options)
 
     def weight_of(self, term: str) -> float:
-        return self.weights.get(term.replace("/", "_"), self.weights.get(term.rpartition("/")[2], 1))
+        return math.prod(self.weights.get(key, 1) for key in {term.rpartition("/")[2], term.replace("/", "_")})
 
     def _weighted_sum(self, terms: Terms) -> Tensor:
         weights = {name: self.weight_of(name) for name in terms}

@@ -100,6 +100,8 @@ def start_from(file: Path, model: Method) -> None:
     for name in taken.keys() & own.keys():
         if name.endswith(("pos_embed", "positions")):  # A ViT has a position for each patch of its image size.
             taken[name] = resampled_positions(taken[name], own[name])
+        if name.startswith("discriminators.") and taken[name].shape != own[name].shape:  # These are soon learnt again.
+            taken[name] = own[name]
     names = sorted((own.keys() - fresh.keys()) | taken.keys())
     unfit = [name for name in names if name not in own or name not in taken or own[name].shape != taken[name].shape]
     if unfit:

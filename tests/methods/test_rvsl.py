@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from rvsl.methods.rvsl.module import Pass
-from tests.helpers import batches, built
+from tests.helpers import batches, built, weights
 
 REACHES = {
     "synthetic/domain_transformation": "E_C E_H D_C D_H",
@@ -143,7 +143,7 @@ def test_embedding_consistency_pulls_in_no_direction_that_batch_norm_undoes(tiny
 
 def test_a_term_can_be_weighed_in_one_stream(tiny):
     model, _ = built(*tiny, "method.weights.adversarial=2", "+method.weights.real_hazy_adversarial=3")
-    assert [model.weight_of(f"{stream}/adversarial") for stream in ("real_clear", "real_hazy")] == [2, 3]
+    assert [model.weight_of(f"{stream}/adversarial") for stream in ("real_clear", "real_hazy")] == [2, 6]
 
 
 def test_rvsl_fs_real_triplets_compare_as_many_vehicles_as_the_synthetic_ones(cars, tmp_path):
@@ -151,6 +151,14 @@ def test_rvsl_fs_real_triplets_compare_as_many_vehicles_as_the_synthetic_ones(ca
     data = built("experiment=rvsl_f", "trunk.weights=random", "data=manifest", f"data.root={tmp_path}/all.csv")[1]
     labels = batches(data, range(399, 400))[0].labels
     assert len(labels["real_hazy"].unique()) >= len(labels["synthetic"].unique()) == 8
+
+
+def test_init_takes_a_checkpoint_whose_discriminators_are_of_another_width(tiny, run):
+    model, _ = built(*tiny, "method.discriminator_width=8", f"init={run}/checkpoints/best.ckpt")
+    assert all(
+        value.equal(weights(run, "best")[name])
+        for name, value in model.descriptor.state_dict(prefix="descriptor.").items()
+    )
 
 
 def test_terms_are_float32_under_autocast(tiny):

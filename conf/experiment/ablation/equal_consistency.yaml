@@ -2,4 +2,4 @@
 study: Embedding consistency
 method:
   name: "RVSL, equal consistency in real haze"
-  weights: {real_hazy_embedding_consistency: "${.embedding_consistency}"}
+  weights: {real_hazy_embedding_consistency: 1}

@@ -6,7 +6,7 @@ method:
   consistency_embedding: after_neck
   weights:
     embedding_consistency: 1.5
-    real_hazy_embedding_consistency: 0.01  # More pulls real hazy images towards twins that rank worse than they do.
+    real_hazy_embedding_consistency: 0.00667  # of that. More pulls real hazy images towards twins that rank worse than they do.
     # At the released weights the corrected priors give the decoders about 0.1 % of their gradient.
     midc: 0.2
     colinear: 0.05

@@ -20,7 +20,7 @@ STREAM_TERMS: dict[str, dict[str, float]] = {
     "real_hazy": _REAL | {"dark_channel": 0.0005, "total_variation": 0.002},
 }
 WEIGHTS = {name: weight for terms in STREAM_TERMS.values() for name, weight in terms.items()}
-# STREAM_TERM, as in real_hazy_adversarial, weighs a term in one stream alone.
+# STREAM_TERM, as in real_hazy_adversarial, multiplies a term's weight in one stream.
 OWN_WEIGHTS = {*WEIGHTS, *(f"{stream}_{name}" for stream, terms in STREAM_TERMS.items() for name in terms)}
 Embedding = Literal["after_neck", "before_neck"]
 
