@@ -78,7 +78,7 @@ class PlusSettings(SemiSupervisedSettings):
             table[(table.split == "train") & table.domain.isin(self.streams)],
             training_vehicles(table, labelled),
         )
-        # Labels under data.root were meant to be learnt from. Those of a further folder are only a guess from its names.
+        # Labels under data.root were meant to be learnt from. Those of a further folder are a guess from its names.
         if len(rows) and not vehicles and not (run.data.root and training_vehicles(table, self.streams)):
             return self._adaptation_problems(rows)
         if vehicles >= 2:
