@@ -2,6 +2,7 @@ import contextlib
 import io
 import json
 import runpy
+import signal
 import sys
 from pathlib import Path
 from unittest import mock
@@ -14,6 +15,7 @@ from PIL import Image
 from rvsl.config import compose
 from rvsl.data.sources import read_table
 from rvsl.settings import Train
+from rvsl.training.module import Method
 from rvsl.training.preparation import build, checked_table, split_table
 
 TINY = [
@@ -92,6 +94,21 @@ def built(*overrides):
 
 def trained(folder, *overrides):
     assert command("train", *overrides, f"output_dir={folder}") == (0, "")
+    return folder
+
+
+def stopped_and_resumed(folder, steps, *overrides):
+    """A run that got SIGTERM during its `steps`-th step, and was then resumed."""
+    step = Method.training_step
+
+    def interrupted(model, batch):
+        if batch.number + 1 == steps:
+            signal.raise_signal(signal.SIGTERM)
+        return step(model, batch)
+
+    with mock.patch.object(Method, "training_step", interrupted):
+        assert command("train", *overrides, f"output_dir={folder}")[0] == 143
+    assert command("train", f"resume={folder}") == (0, "")
     return folder
 
 

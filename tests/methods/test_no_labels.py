@@ -1,5 +1,3 @@
-import signal
-
 import pandas as pd
 import pytest
 import torch
@@ -7,7 +5,18 @@ import torch
 import rvsl
 from rvsl.inference import stock
 from rvsl.training.module import Method
-from tests.helpers import arranged, built, command, failure, metrics, same_weights, table_of, trained, weights
+from tests.helpers import (
+    arranged,
+    built,
+    command,
+    failure,
+    metrics,
+    same_weights,
+    stopped_and_resumed,
+    table_of,
+    trained,
+    weights,
+)
 from tests.processes import CPU, succeeds
 
 SMALL = "trunk.name=test_vit", "image_size=32", "steps=6", "batch.vehicles=8", "trainer.enable_progress_bar=false"
@@ -63,9 +72,7 @@ def test_other_backbone_weights_do_not_get_the_stock_adapters(tiny_stock, bare, 
     assert built(*bare, f"trunk.weights={tiny_stock}/backbone.pt")[0].header.started_from == "the stock model"
 
 
-def test_a_bare_folder_adapts_the_stock_model_prints_no_score_and_resumes_exactly(
-    tiny_stock, bare, tmp_path, capsys, monkeypatch
-):
+def test_a_bare_folder_adapts_the_stock_model_prints_no_score_and_resumes_exactly(tiny_stock, bare, tmp_path, capsys):
     whole = trained(tmp_path / "whole", *bare)
     printed, records = capsys.readouterr().out, metrics(whole)
     assert "mAP" not in printed
@@ -74,17 +81,7 @@ def test_a_bare_folder_adapts_the_stock_model_prints_no_score_and_resumes_exactl
     assert "Mined groups" in (whole / "report.html").read_text()
     assert rvsl.Embedder.load(whole / "checkpoints/best.ckpt").header.method == "RVSL+, no labels"
     assert "have no scores" in failure("report", f"runs={whole}", f"output_dir={tmp_path}/tables")
-    step = Method.training_step
-
-    def interrupted(model, batch):
-        if batch.number == 2:
-            signal.raise_signal(signal.SIGTERM)
-        return step(model, batch)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Method, "training_step", interrupted)
-        assert command("train", *bare, f"output_dir={tmp_path}/cut")[0] == 143
-    assert command("train", f"resume={tmp_path}/cut") == (0, "")
+    stopped_and_resumed(tmp_path / "cut", 3, *bare)
     assert same_weights(weights(tmp_path / "cut", "best"), weights(whole, "best"))
     assert metrics(tmp_path / "cut")["started_from"] == "the stock model"
 

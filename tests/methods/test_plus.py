@@ -1,6 +1,5 @@
 import math
 import shutil
-import signal
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from rvsl.data.augmentation import degrade
 from rvsl.losses.contrastive import contrastive_loss, proxy_loss
 from rvsl.nets.plus import pool_bands, whitening_of
 from rvsl.settings import Augmentation
-from rvsl.training.module import Method
 from tests.helpers import (
     batches,
     built,
@@ -21,6 +19,7 @@ from tests.helpers import (
     failure,
     metrics,
     same_weights,
+    stopped_and_resumed,
     train_settings,
     trained,
     weights,
@@ -115,18 +114,8 @@ def test_hazy_labels_alone_need_real_labels(plus, manifest, tmp_path):
 
 
 @pytest.mark.parametrize("stop", [2, 3])
-def test_it_resumes_exactly_at_and_after_pseudo_labelling(plus, plus_run, tmp_path, monkeypatch, stop):
-    step = Method.training_step
-
-    def interrupted(model, batches):
-        if batches[0] + 1 == stop:
-            signal.raise_signal(signal.SIGTERM)
-        return step(model, batches)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Method, "training_step", interrupted)
-        assert command("train", *plus, f"output_dir={tmp_path}")[0] == 143
-    assert command("train", f"resume={tmp_path}") == (0, "")
+def test_it_resumes_exactly_at_and_after_pseudo_labelling(plus, plus_run, tmp_path, stop):
+    stopped_and_resumed(tmp_path, stop, *plus)
     assert same_weights(weights(tmp_path), weights(plus_run))
 
 
