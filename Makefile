@@ -9,10 +9,11 @@ SEEDS ?= 0
 RUNS ?= outputs/study
 SWEEP = $(BIN)/python -m src.train -m seed=$(SEEDS) output_dir="$(RUNS)" $(ARGS)
 REPORT = $(BIN)/python -m src.report runs="$(RUNS)" output_dir="$(RUNS)/tables"
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 METHODS := baseline,vrcf,voc,dmt,cal,vehiclex,transreid,pven,hrcn
 EXPERIMENTS_IN = $(shell cd conf/experiment && ls $(1)/*.yaml | sed 's/.yaml$$//' | paste -sd, -)
 
-.PHONY: install demo test bench lint format wheel-check comparison ablations haze-gap plus-ablations stock
+.PHONY: install demo test test-all bench lint format wheel-check comparison ablations haze-gap plus-ablations stock
 
 install: $(INSTALLED)
 
@@ -25,10 +26,13 @@ demo: $(INSTALLED)
 	$(BIN)/python -m src.train experiment=rvsl
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-all: $(INSTALLED)
+	$(PYTEST)
 
 bench: $(INSTALLED)
-	for part in commands embedding training retrieval mining data; do $(BIN)/python benchmarks/$$part.py || exit; done
+	for part in commands embedding training retrieval mining data footage serving; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 # A failed job stops neither the other jobs nor the report, but make fails in the end.
 comparison: $(INSTALLED)

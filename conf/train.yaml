@@ -20,6 +20,7 @@ init: null  # a checkpoint to start from, to fine-tune it on other vehicles
 false_match_rate: 0.001  # of the same-vehicle threshold, on validation pairs
 steps: null  # the run's length; it takes the place of epochs
 epochs: ???  # passes over the training images (for RVSL, the synthetic ones)
+max_epochs: null  # shortens a recipe's steps, by up to half, where a small labelled set would be seen more often than this
 validations: 40
 image_size: 256
 workers: null  # processes that decode images; null picks none on a CPU and up to 8 for a GPU

@@ -82,6 +82,8 @@ def parse_settings(
     given = {override_key(override): override for override in overrides}
     if "epochs" in given and "steps" not in given:
         values["steps"] = None  # The recipe's own length gives way.
+    if not given.keys().isdisjoint({"steps", "epochs"}) and "max_epochs" not in given and "max_epochs" in values:
+        values["max_epochs"] = None
     asked = {"data": values["data"] | {"asked": set(given)}} if "data" in values and not lenient else {}
     settings = _validate(values | asked, schema)
     idle = idle_keys(settings)

@@ -1,6 +1,6 @@
 """Every setting acts, or is refused: the keys that a command would pass over, given its other settings."""
 
-from rvsl.settings import Data, Dehaze, Evaluate, Idle, Search, Settings, Synthesize, Train
+from rvsl.settings import Data, Dehaze, Evaluate, Extract, GallerySettings, Idle, Settings, Synthesize, Train
 
 _TRAINING_ONLY = "trainer.compile trainer.activation_checkpointing trainer.checkpoint_minutes"
 
@@ -28,18 +28,30 @@ def _idle(settings: Settings) -> Idle:
     if isinstance(settings, Train):
         yield from _training(settings)
         yield from settings.method.idle_keys(settings)
-    if isinstance(settings, Evaluate | Search | Dehaze):
+    if isinstance(settings, Evaluate | GallerySettings | Dehaze | Extract):
         yield _TRAINING_ONLY, "it is for training"
-        if settings.checkpoint and settings.checkpoint.suffix.lower() == ".onnx":
-            reason = "an ONNX model runs on the CPU, as it was exported"
-            if settings.trainer.precision.endswith("mixed"):
-                yield "trainer.precision", reason
-            if settings.trainer.accelerator != "cpu":
-                yield "trainer.accelerator", reason
+    if isinstance(settings, Evaluate | GallerySettings | Dehaze) and str(settings.checkpoint).lower().endswith(".onnx"):
+        trainer, reason = settings.trainer, "an ONNX model runs on the CPU, as it was exported"
+        if trainer.precision.endswith("mixed"):
+            yield "trainer.precision", reason
+        if trainer.accelerator != "cpu":
+            yield "trainer.accelerator", reason
+        if isinstance(trainer.devices, tuple):
+            yield "trainer.devices", reason
     if isinstance(settings, Evaluate):
         yield "data.validation_share", "only the test images are scored"
-    if isinstance(settings, Search | Dehaze):
-        yield "trainer.devices trainer.num_nodes", "this command runs on one device"
+    if isinstance(settings, GallerySettings | Dehaze | Extract):
+        yield "trainer.num_nodes", "this command runs on one device"
+        if isinstance(settings.trainer.devices, int):
+            yield "trainer.devices", "this command runs on one device, which trainer.devices=[N] names"
+        elif settings.trainer.accelerator == "cpu":
+            yield "trainer.accelerator", "trainer.devices names a GPU"
+    if isinstance(settings, GallerySettings) and settings.gallery.is_dir():
+        yield "columns", "gallery is a folder"
+    if isinstance(settings, Extract) and settings.detections:
+        yield "detector detector_size looks_per_second trainer.accelerator trainer.precision", "detections are given"
+    if isinstance(settings, Extract) and not settings.detections:
+        yield "first_frame", "it is for detections="
     if isinstance(settings, Synthesize):
         yield ("columns", "source is a folder") if settings.source.is_dir() else ("labels", "source is a manifest")
         if settings.depth:

@@ -23,6 +23,8 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
     device = torch.device("cuda" if name == "gpu" else name)
     if device.type == "cuda" and not torch.cuda.is_available():
         raise UserError(f"'{name}' was asked for, but PyTorch finds no CUDA device. Choose 'cpu' or 'auto'.")
+    if device.type == "cuda" and device.index and device.index >= (count := torch.cuda.device_count()):
+        raise UserError(f"There is no GPU {device.index}. PyTorch finds {count}, numbered from 0.")
     if device.type == "cuda" and (problem := _missing_kernels(device)):
         raise UserError(problem)
     return torch.device("cuda", torch.cuda.current_device()) if device == torch.device("cuda") else device

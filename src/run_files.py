@@ -42,6 +42,7 @@ _UNUSED = (
     ("optimizer.clip_norm", None),
     ("optimizer.hold", 0),
     ("optimizer.floor", 0),
+    ("max_epochs", None),
     ("control_name", None),
     ("augmentation.downscale", 1),
     ("method.consistency_embedding", None),

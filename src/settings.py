@@ -49,6 +49,14 @@ def _not_blank(text: Any) -> Any:
     return text
 
 
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
+Cameras = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+Top = Annotated[int, Field(ge=1, le=10_000)]
+FalseAlarmRate = Annotated[float, Field(ge=0.001, le=0.5)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Warmup = Annotated[float, Field(ge=0, lt=1)]
 Range = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidator(_ascending)]
@@ -252,6 +260,15 @@ class Execution(Settings):
     enable_progress_bar: bool
 
 
+class OneDevice(Execution):
+    devices: PositiveInt | tuple[NonNegativeInt]  # type: ignore[assignment]
+
+    @property
+    def device(self) -> str:
+        """As in Lightning, a list holds a GPU's number."""
+        return f"cuda:{self.devices[0]}" if isinstance(self.devices, tuple) else self.accelerator
+
+
 class TrainerFlags(Execution):
     model_config = ConfigDict(extra="allow")
 
@@ -273,6 +290,7 @@ class Train(Settings):
     control_name: str | None = None
     steps: PositiveInt | None
     epochs: PositiveInt
+    max_epochs: PositiveInt | None = None
     validations: PositiveInt
     image_size: Annotated[int, Field(ge=32, le=2048, multiple_of=16)]
     workers: NonNegativeInt | None
@@ -299,7 +317,7 @@ class Train(Settings):
 
     def data_arguments(self) -> dict[str, Any]:
         """What every data module takes."""
-        names = "image_size steps epochs validations schedule batch haze augmentation seed workers"
+        names = "image_size steps epochs max_epochs validations schedule batch haze augmentation seed workers"
         return {name: getattr(self, name) for name in names.split()} | {"protocol": self.data.protocol}
 
     def module_arguments(self) -> dict[str, Any]:
@@ -316,16 +334,56 @@ class Train(Settings):
         return problems
 
 
-class Search(Settings):
+class GallerySettings(Settings):
     checkpoint: UserPath | None
     gallery: UserPath
-    query: UserPath
-    output_dir: UserPath
-    top: Annotated[int, Field(ge=1, le=10_000)]
-    false_alarm_rate: Annotated[float, Field(ge=0.001, le=0.5)]
-    approximate: bool
+    columns: Columns = Columns()
     index_dir: UserPath | None
-    trainer: Execution
+    output_dir: UserPath
+    trainer: OneDevice
+
+
+class Search(GallerySettings):
+    query: UserPath
+    box: tuple[float, float, PositiveFloat, PositiveFloat] | None
+    one_vehicle: bool
+    cameras: Annotated[Cameras, Field(min_length=1)] | None
+    after: Text | None
+    before: Text | None
+    top: Top
+    false_alarm_rate: FalseAlarmRate
+    approximate: bool
+
+
+class Match(GallerySettings):
+    cameras: Annotated[Cameras, Field(min_length=2, max_length=2)]
+    min_seconds: float | None
+    max_seconds: float | None
+    false_pair_rate: Annotated[float, Field(ge=0.001, le=1)]
+
+
+class Serve(GallerySettings):
+    output_dir: UserPath | None  # type: ignore[assignment]
+    host: Annotated[Text, Field(min_length=1)]
+    port: Annotated[int, Field(ge=0, le=65535)]
+    token: Annotated[Text, Field(pattern=r"^[A-Za-z0-9_.~-]+$")] | None
+    top: Top
+    false_alarm_rate: FalseAlarmRate
+
+
+class Extract(Settings):
+    source: UserPath
+    detections: UserPath | None
+    classes: Annotated[tuple[Text, ...], BeforeValidator(_listed), Field(min_length=1)] | None
+    first_frame: Literal[0, 1] | None
+    detector: Annotated[str, BeforeValidator(_not_blank)]
+    detector_size: Annotated[int, Field(ge=128, le=2160)]
+    looks_per_second: Annotated[float, Field(gt=0, le=240)]
+    start: Text | dict[Text, Text] | None
+    fps: Annotated[float, Field(gt=0, le=1000)] | None
+    crops: Annotated[int, Field(ge=1, le=1000)]
+    output_dir: UserPath
+    trainer: OneDevice
 
 
 class Export(Settings):
@@ -338,7 +396,7 @@ class Dehaze(Settings):
     checkpoint: UserPath
     source: UserPath
     output_dir: UserPath
-    trainer: Execution
+    trainer: OneDevice
 
 
 class Evaluate(Settings):

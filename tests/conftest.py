@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
-from tests.helpers import TINY, command
+from tests.helpers import TINY, command, frame_of
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -16,7 +16,11 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory()
     config.add_cleanup(cache.cleanup)
     os.environ.update(
-        XDG_CACHE_HOME=cache.name, HF_HUB_OFFLINE="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false"
+        XDG_CACHE_HOME=cache.name,
+        XDG_DATA_HOME=cache.name,
+        HF_HUB_OFFLINE="1",
+        WANDB_MODE="offline",
+        WANDB_ERROR_REPORTING="false",
     )
 
 
@@ -49,7 +53,7 @@ def tiny(manifest):
 def run(tiny, tmp_path_factory):
     """A finished run's folder."""
     folder = tmp_path_factory.mktemp("run")
-    assert command("train", *tiny, f"output_dir={folder}") == (0, "")
+    assert command("train", *tiny, f"output_dir={folder}", draw=True) == (0, "")
     return folder
 
 
@@ -59,14 +63,14 @@ def stock_files(tiny, tmp_path_factory):
     import timm
     import torch
 
-    from rvsl.inference import stock
+    from rvsl.inference import quick, stock
 
     folder = tmp_path_factory.mktemp("stock")
     torch.manual_seed(0)
     torch.save(timm.create_model("test_vit").state_dict(), folder / "backbone.pt")
     own = "experiment=stock", "trunk.name=test_vit", f"trunk.weights={folder}/backbone.pt", f"output_dir={folder}"
     assert command("train", *tiny, *own) == (0, "")
-    with mock.patch.object(stock, "FILE", folder / "stock.safetensors"):
+    with mock.patch.object(quick, "STOCK_FILE", folder / "stock.safetensors"):
         stock.write_stock(folder / "checkpoints/best.ckpt")
     return folder
 
@@ -77,7 +81,7 @@ def tiny_stock(stock_files, monkeypatch):
     import timm
     import torch
 
-    from rvsl.inference import stock
+    from rvsl.inference import quick
 
     def offline(name, pretrained=False, create=timm.create_model, **options):
         model = create(name, **options)
@@ -86,7 +90,7 @@ def tiny_stock(stock_files, monkeypatch):
         return model
 
     monkeypatch.setattr(timm, "create_model", offline)
-    monkeypatch.setattr(stock, "FILE", stock_files / "stock.safetensors")
+    monkeypatch.setattr(quick, "STOCK_FILE", stock_files / "stock.safetensors")
     return stock_files
 
 
@@ -99,3 +103,22 @@ def cars(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cars")
     draw_demo(folder, [("train", 48, ["synthetic", "real_hazy"])])
     return read_manifest(folder / "manifest.csv")
+
+
+@pytest.fixture(scope="session")
+def tracks(cars, tmp_path_factory):
+    """Twelve vehicles pass two cameras, with three frames each time. Vehicle n passes in minutes n and n + 30."""
+    import pandas as pd
+
+    from rvsl.data.spreadsheet import write_spreadsheet
+
+    folder, rows = tmp_path_factory.mktemp("tracks"), []
+    for vehicle, path in enumerate(cars[cars.domain == "synthetic"].path[:48:4]):
+        for camera, delay in (("north", 0), ("=south", 30)):
+            for frame in range(3):
+                frame_of(path, frame + delay // 10).save(folder / (name := f"{camera}_{vehicle}_{frame}.png"))
+                rows.append((name, camera, vehicle, f"2026-01-31T08:{vehicle + delay:02d}:0{frame}+01:00"))
+    write_spreadsheet(
+        pd.DataFrame(rows, columns=["path", "camera_id", "track_id", "time"], dtype=str), folder / "all.csv"
+    )
+    return folder / "all.csv"

@@ -10,6 +10,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import torch
+from matplotlib.figure import Figure
 from PIL import Image
 
 from rvsl.config import compose
@@ -35,10 +36,14 @@ def for_mprnet(overrides):
     return [each for each in overrides if not ("method=mprnet" in overrides and each.startswith("trunk.name"))]
 
 
-def command(name, *overrides):
-    """Run a command in this process. Returns its exit status and its error message, if any."""
+def command(name, *overrides, draw=False):
+    """Run a command in this process. Returns its exit status and its error message, if any.
+
+    A run's plots are built, but drawn only on request, since that is half of a tiny run's time.
+    """
     errors, status = io.StringIO(), 0
-    with mock.patch.object(sys, "argv", [name, *map(str, overrides)]), contextlib.redirect_stderr(errors):
+    drawing = contextlib.nullcontext() if draw or name == "report" else mock.patch.object(Figure, "savefig")
+    with drawing, mock.patch.object(sys, "argv", [name, *map(str, overrides)]), contextlib.redirect_stderr(errors):
         try:
             runpy.run_module(f"rvsl.{name}", run_name="__main__")
         except SystemExit as stop:

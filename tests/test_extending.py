@@ -24,6 +24,7 @@ def installed(tmp_path_factory):
     return {"environment": {"PYTHONPATH": os.pathsep.join([str(folder / "site"), os.environ.get("PYTHONPATH", "")])}}
 
 
+@pytest.mark.slow
 def test_an_outside_method_trains_resumes_exports_and_is_reported(installed, tiny, tmp_path):
     assert len((EXAMPLE / "my_reid/method.py").read_text().splitlines()) < 60
     run, overrides = tmp_path / "runs/a", (*tiny, CPU, "method=contrastive", "steps=40", "trainer.checkpoint_minutes=0")

@@ -8,10 +8,12 @@ SOURCE = Path(__file__).parents[1] / "src"
 # Each may import only from those after it. The loose modules that are not listed come last.
 LAYERS = [
     "commands",
+    "serving",
     "methods",
     "training",
     "evaluation",
     "gallery",
+    "footage",
     "run_folder",
     "inference",
     "reporting",

@@ -45,12 +45,14 @@ def test_each_rank_counts_its_own_cores(monkeypatch, bound, cores):
 
 
 @pytest.mark.parametrize(("cause", "shown_by_rank"), [("NCCL cannot find a GPU", True), ("Timed out on /data", False)])
+@pytest.mark.slow
 def test_the_first_real_error_is_shown(cause, shown_by_rank, capfd):
     with pytest.raises(UserError) as stop:
         launch(partial(exec, f"raise RuntimeError({cause!r})"), TWO)
     assert cause in (capfd.readouterr().err if shown_by_rank else str(stop.value))
 
 
+@pytest.mark.slow
 def test_other_ranks_wait_for_a_slow_first_one():
     job = """
 import datetime, time, torch.distributed as dist

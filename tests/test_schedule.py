@@ -47,13 +47,12 @@ def test_cosine_and_discriminator_rates(tiny):
     assert [model.rates(step)[1] for step in steps] == [1, 1, 0.5]
 
 
-def paper_rate(method, epoch):
-    settings = train_settings(
-        "experiment=rvsl" if method == "rvsl" else "experiment=baseline", f"method={method}", "scale=paper"
-    )
-    schedule = Schedule(settings.schedule, 100 * settings.epochs, 1)
-    step = round(100 * epoch)
-    return settings.optimizer.lr * learning_rate(schedule.progress(step), settings.optimizer, schedule.phase(step))
+def paper_rates(method, epochs):
+    experiment = "rvsl" if method == "rvsl" else "baseline"
+    settings = train_settings(f"experiment={experiment}", f"method={method}", "scale=paper")
+    schedule, optimizer = Schedule(settings.schedule, 100 * settings.epochs, 1), settings.optimizer
+    steps = [round(100 * epoch) for epoch in epochs]
+    return [optimizer.lr * learning_rate(schedule.progress(step), optimizer, schedule.phase(step)) for step in steps]
 
 
 @pytest.mark.parametrize(
@@ -65,11 +64,11 @@ def paper_rate(method, epoch):
     ],
 )
 def test_the_published_rates_by_epoch(method, rates):
-    assert {epoch: paper_rate(method, epoch) for epoch in rates} == pytest.approx(rates, rel=2e-3)
+    assert paper_rates(method, rates) == pytest.approx(list(rates.values()), rel=2e-3)
 
 
 def test_the_real_streams_get_two_thirds_of_the_summed_rate_at_the_papers_scale():
-    rates = [paper_rate("rvsl", epoch / 3) for epoch in range(600)]
+    rates = paper_rates("rvsl", [epoch / 3 for epoch in range(600)])
     assert sum(rates[200:]) / sum(rates) == pytest.approx(2 / 3, abs=0.01)
 
 

@@ -4,6 +4,7 @@ defaults:
   - override /method: rvsl_plus
 method: {name: The stock model, stock: false}
 steps: 300
+max_epochs: null
 validations: 6
 augmentation: {downscale: 4, colour_cast: 0.08}
 schedule:

@@ -23,8 +23,10 @@ from rvsl.errors import Echo, Stopped, UserError
 from rvsl.progress import log_to_terminal
 
 _PATH_KEY = re.compile(
-    r"output_dir|init|int8|gallery|query|index_dir|resume|runs|checkpoint|source|depth|index|veriwild|vehicle1m|trunk\.weights|data\.(root|real_clear|real_hazy)"
+    r"output_dir|init|int8|gallery|detections|detector|token|query|index_dir|resume|runs|checkpoint|source|depth|index|veriwild|vehicle1m|trunk\.weights|data\.(root|real_clear|real_hazy)"
 )
+_EXTRAS = dict.fromkeys(("av", "supervision", "trackers", "transformers"), "footage")
+_EXTRAS |= dict.fromkeys(("fastapi", "starlette", "uvicorn"), "serve")
 
 
 def run_command(name: str, schema: str) -> None:
@@ -88,6 +90,10 @@ def _run_job(name: str, config: DictConfig, schema: str, lenient: bool) -> Any:
         if sweeping:
             raise UserError(str(error)) from error
         sys.exit(1)
+    except ModuleNotFoundError as error:
+        if not (extra := _EXTRAS.get(error.name or "")):
+            raise
+        sys.exit(f'Error: `{name}` needs {error.name}. In the checkout of rvsl, run: pip install ".[{extra}]"')
     except Stopped as stop:
         number, message = stop.args
         print(message, file=sys.stderr, flush=True)
@@ -115,6 +121,8 @@ def _import(job: str) -> Callable[[Any], Any]:
 def _quote_path(argument: str, sweeping: bool) -> str:
     """Hydra's grammar rejects ordinary paths, such as those with brackets or accents, and reads 007 as 7."""
     key, _, value = argument.partition("=")
+    if key in ("cameras", "classes") and re.fullmatch(r"\[[^'\"\\]+\]", value):
+        return f"{key}=[{','.join(f'{name.strip()!r}' for name in value[1:-1].split(','))}]"
     if not _PATH_KEY.fullmatch(key) or value in ("", "null") or value.startswith(("'", '"')) or "${" in value:
         return argument
     paths = value.split(",") if sweeping else [value]

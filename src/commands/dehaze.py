@@ -20,7 +20,7 @@ def run(settings: Dehaze) -> None:
     output = settings.output_dir
     run_folder.require_unused(output, ("dehazed", "contact_sheet.jpg"))
     run_folder.require_outside(output, settings.source)
-    dehazer = Dehazer(settings.checkpoint, settings.trainer.accelerator, settings.trainer.precision)
+    dehazer = Dehazer(settings.checkpoint, settings.trainer.device, settings.trainer.precision)
     rows = list_images(settings.source)
     sizes, problems = inspect_images(rows.path.tolist())
     problems += [

@@ -2,10 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Union
+from typing import TYPE_CHECKING, Any, BinaryIO, Union
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -36,11 +36,11 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 @contextmanager
-def open_image(path: str | os.PathLike) -> Iterator[Image.Image]:
-    """Open a file without decoding it. Whatever goes wrong while it is open is reported under its name."""
+def open_image(path: str | os.PathLike, contents: BinaryIO | None = None) -> Iterator[Image.Image]:
+    """Open a file, or its `contents`, without decoding it. What goes wrong meanwhile is reported under its name."""
     too_large = f"{path} has more than {MAX_PIXELS:,} pixels; crop it to the vehicle"
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        with Image.open(contents or path, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
@@ -54,6 +54,16 @@ def open_image(path: str | os.PathLike) -> Iterator[Image.Image]:
         raise UserError(f"{path} cannot be decoded ({error})") from error
 
 
+def as_images(images: Any) -> Iterator[Any]:
+    """One image, or many."""
+    if isinstance(images, np.ndarray) and images.dtype.kind in "OUT" and images.ndim < 2:  # of paths or images
+        return iter(images.reshape(-1))
+    if isinstance(images, np.ndarray) or hasattr(images, "is_floating_point"):
+        return iter([images] if images.ndim < 4 else images)
+    is_many = isinstance(images, Iterable) and not isinstance(images, str | bytes)
+    return iter(images if is_many else [images])
+
+
 def load_rgb(source: ImageSource) -> Image.Image:
     """An upright 8-bit RGB image. Transparent pixels become white."""
     if isinstance(source, str | os.PathLike):
@@ -65,6 +75,18 @@ def load_rgb(source: ImageSource) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def cropped(source: ImageSource, box: Sequence[float]) -> Image.Image:
+    """The part of an upright image that lies in the box: left, top, width and height, in pixels."""
+    image, (left, top, width, height) = load_rgb(source), box
+    corners = np.clip(np.round([left, top, left + width, top + height]), 0, image.size * 2)
+    if not (corners[2:] - corners[:2] >= 4).all():
+        raise UserError(
+            f"The box {list(box)} holds under 4 x 4 pixels of the image, which has {image.width} x {image.height}. "
+            "Give its left, top, width and height in pixels."
+        )
+    return image.crop(corners.tolist())
 
 
 def load_thumbnail(path: str, side: int) -> tuple[Image.Image, tuple[int, int]]:

@@ -4,9 +4,8 @@ import hashlib
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from PIL import Image
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 SIDE = 32  # of a thumbnail
 _HASH_BYTES = 32
@@ -76,10 +75,12 @@ def chain_near_copies(sketches: np.ndarray) -> np.ndarray:
     grey = sketches[:, SIGNATURE_BYTES:].astype(np.float32)
     grey -= grey.mean(axis=1, keepdims=True)
     grey /= np.linalg.norm(grey, axis=1, keepdims=True).clip(min=1e-6)
-    return connected_components(links(lambda rows: grey[rows] @ grey.T >= _NEAR_COPY, len(grey), len(grey)), False)[1]
+    near = links(lambda rows: grey[rows] @ grey.T >= _NEAR_COPY, len(grey), len(grey))
+    return scipy.sparse.csgraph.connected_components(near, directed=False)[1]
 
 
-def links(compare: Callable[[slice], np.ndarray], rows: int, columns: int) -> sparse.csr_array:
+def links(compare: Callable[[slice], np.ndarray], rows: int, columns: int) -> "scipy.sparse.csr_array":
     """A boolean matrix that `compare` gives a few rows of at a time."""
     size = max(1, _PAIRS // columns)
-    return sparse.vstack([sparse.csr_array(compare(slice(start, start + size))) for start in range(0, rows, size)])
+    parts = (compare(slice(start, start + size)) for start in range(0, rows, size))
+    return scipy.sparse.vstack(list(map(scipy.sparse.csr_array, parts)))

@@ -8,8 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from rvsl.data.columns import LABEL_COLUMNS, rename_columns, tidy_labels, unread_problems
+from rvsl.data.readers.listing import NoImages
 from rvsl.data.spreadsheet import plain_name, read_spreadsheet, write_spreadsheet
-from rvsl.data.table import COLUMNS, PART_OF_SPLIT, PATH_COLUMNS, make_table
+from rvsl.data.table import COLUMNS, ORIGIN, PART_OF_SPLIT, PATH_COLUMNS, make_table
 from rvsl.data.times import time_problems
 from rvsl.errors import UserError, some_of, stop_on
 from rvsl.settings import DOMAINS
@@ -39,13 +40,15 @@ def read_rows(file: Path, names: Mapping[str, str], key: str, tidy: bool = True)
     remedy = f"Rename the one with the image files, or set {key}.path=COLUMN."
     rows = read_spreadsheet(file, lambda found: path in found, f"a column named '{path}'", remedy)
     rows, problems = rename_columns(rows, names, key)
+    if set(ORIGIN) <= set(rows):
+        rows = rows.drop(columns=ORIGIN)
     rows = rows.reindex(columns=[*COLUMNS, *rows.columns.difference(COLUMNS, sort=False)], fill_value="")
     for column in LABEL_COLUMNS if tidy else ():
         rows[column], own = tidy_labels(rows[column])
         problems += own
     problems += [f"{problem}, or set {key}.time=none" for problem in time_problems(rows.time)]
     if rows.empty:
-        problems.append("it lists no images")
+        raise NoImages(f"{file} has a problem: it lists no images.")
     if (rows.path == "").any():
         problems.append(f"the path is empty on line {some_of(rows.index[rows.path == ''].tolist())}")
     for column, allowed in (("domain", DOMAINS), ("split", tuple(PART_OF_SPLIT))):

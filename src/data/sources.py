@@ -10,14 +10,17 @@ from rvsl.data.manifest import read_manifest
 from rvsl.data.readers.folder import read_folder, with_cameras
 from rvsl.data.shared_ids import settle_shared_ids
 from rvsl.data.splits import draw_test
-from rvsl.data.table import fill_domains, make_table
+from rvsl.data.table import fill_domains, is_reviewed, make_table
 from rvsl.errors import UserError
 from rvsl.registry import PUBLIC_DATA, find
 from rvsl.settings import Data
 
 
-def read_table(data: Data) -> pd.DataFrame:
-    """Read a data set and its further folders, and give every row a domain and a split."""
+def read_table(data: Data, reviews_whole: bool = False) -> pd.DataFrame:
+    """Read a data set and its further folders, and give every row a domain and a split.
+
+    Reviewed pairs are those that a model proposed, so a test drawn from them would flatter. `reviews_whole` draws none.
+    """
     folders = {
         domain: path for domain, path in (("real_clear", data.real_clear), ("real_hazy", data.real_hazy)) if path
     }
@@ -35,7 +38,8 @@ def read_table(data: Data) -> pd.DataFrame:
     if folders or data.name == "manifest":
         sources = pd.Series(range(len(tables))).repeat(list(map(len, tables))).reset_index(drop=True)
         table = settle_shared_ids(table, sources, data.shared_ids)
-    return draw_test(mark_passes(table, data.protocol), data)
+    table = mark_passes(table, data.protocol)
+    return table if reviews_whole and is_reviewed(table) else draw_test(table, data)
 
 
 def is_users_own(data: Data) -> bool:

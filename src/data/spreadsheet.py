@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
 
@@ -63,12 +64,16 @@ def read_spreadsheet(file: Path, is_header: Callable[[list[str]], bool], wanted:
 
 
 def write_spreadsheet(rows: pd.DataFrame, file: Path) -> None:
-    """Write a CSV file. An apostrophe, which `read_spreadsheet` removes, keeps text from opening as a formula."""
+    with atomic_write(file) as stream:
+        to_csv(rows, stream)
+
+
+def to_csv(rows: pd.DataFrame, stream: BinaryIO) -> None:
+    """An apostrophe, which `read_spreadsheet` removes, keeps text from opening as a formula."""
     rows = rows.copy()
     for column in rows.select_dtypes(exclude=["number", "bool"]):
         rows[column] = rows[column].mask(rows[column].str.match(_FORMULA_START), lambda cells: "'" + cells)
-    with atomic_write(file) as stream:
-        rows.to_csv(stream, index=False, errors="backslashreplace")
+    rows.to_csv(stream, index=False, errors="backslashreplace")
 
 
 def _clean(cell: str) -> str:

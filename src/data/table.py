@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 PATH_COLUMNS = ["path", "hazy_path", "depth_path", "mask_path"]
 COLUMNS = ["path", "vehicle_id", "camera_id", "domain", "split", *PATH_COLUMNS[1:], "view", "track_id", "time"]
+ORIGIN = ["source", "frame", "left", "top", "width", "height"]  # where `extract` took a crop from
 
 # Each evaluation part's query and gallery splits. A row may also name the part alone, and have its side drawn.
 SIDES = {"val": ("val_query", "val_gallery"), "test": ("query", "gallery")}
@@ -62,6 +63,12 @@ def fill_domains(table: pd.DataFrame, domain: Domain | None) -> pd.DataFrame:
 def parts(table: pd.DataFrame) -> pd.Series:
     """Each row's "train", "val" or "test"; NaN where it has no split yet."""
     return table.split.map(PART_OF_SPLIT)
+
+
+def is_reviewed(table: pd.DataFrame) -> bool:
+    """Whether it is as `serve` saves answers: all real haze and all for training, with labels on only a part."""
+    labelled = table.vehicle_id != ""
+    return bool((table.split == "train").all() and (table.domain == "real_hazy").all() and 0 < labelled.mean() < 1)
 
 
 def viewpoints(table: pd.DataFrame) -> pd.Series:

@@ -1,7 +1,7 @@
 """The `time` column: ISO 8601, or seconds."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from rvsl.errors import UserError
 
 _SECONDS = re.compile(r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
-_KINDS = {"seconds": "a number of seconds", "local": "a time without a zone", "zoned": "a time with a zone"}
+KINDS = {"seconds": "a number of seconds", "local": "a time without a zone", "zoned": "a time with a zone"}
 _LATEST = 1e11  # seconds; milliseconds since 1970 are more
 
 
@@ -26,6 +26,20 @@ def parse_time(text: str) -> tuple[str, float]:
     return "zoned" if moment.tzinfo else "local", moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
+def later(start: str, seconds: float) -> str:
+    """A time so many seconds after another, written the same way."""
+    kind, first = parse_time(start)
+    if kind == "seconds":
+        return f"{first + seconds:.3f}"
+    return (datetime.fromisoformat(start.upper()) + timedelta(seconds=seconds)).isoformat(timespec="milliseconds")
+
+
+def clock_time(text: str) -> str:
+    """A time, short enough for a caption."""
+    kind, seconds = parse_time(text)
+    return f"{seconds:.1f} s" if kind == "seconds" else f"{datetime.fromisoformat(text.upper()):%d %b %H:%M:%S}"
+
+
 def time_problems(times: pd.Series) -> list[str]:
     """What keeps a column, indexed by line, from being read on one clock."""
     first: dict[str, str] = {}
@@ -34,7 +48,7 @@ def time_problems(times: pd.Series) -> list[str]:
             first.setdefault(parse_time(text)[0], f"'{text}' on line {line}")
         except UserError as error:
             return [f"on line {line}, the time {error}"]
-    mixed = " and ".join(f"{where} is {_KINDS[kind]}" for kind, where in first.items())
+    mixed = " and ".join(f"{where} is {KINDS[kind]}" for kind, where in first.items())
     return [f"the time {mixed}, so they cannot be compared. Write every time one way"] * (len(first) > 1)
 
 

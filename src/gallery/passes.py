@@ -1,8 +1,7 @@
 """Telling which of a gallery's images are frames of one pass, with no labels."""
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+import scipy
 
 from rvsl.gallery.index import VectorIndex
 
@@ -29,14 +28,14 @@ def find_passes(index: VectorIndex, order: np.ndarray, probes: np.ndarray) -> np
     distances, rows = index.search(vectors[probes], _NEIGHBOURS)
     # The spanning tree holds the shortest way out of every group. A zero would count as no edge.
     edges = distances.ravel() + 1e-9, (probes.repeat(rows.shape[1]).astype(np.int32), rows.ravel().astype(np.int32))
-    tree = minimum_spanning_tree(sparse.csr_array(edges, shape=(count, count))).tocoo()
+    tree = scipy.sparse.csgraph.minimum_spanning_tree(scipy.sparse.csr_array(edges, shape=(count, count))).tocoo()
     first = np.concatenate([tree.row, *(order[:-step] for step in range(1, _NAME_PLACES + 1))])
     second = np.concatenate([tree.col, *(order[step:] for step in range(1, _NAME_PLACES + 1))])
-    lengths, by_name = index.distances_between(first, second), np.arange(len(first)) >= tree.nnz
+    lengths, by_name = index.lengths(first, second), np.arange(len(first)) >= tree.nnz
 
     def joined(kept: np.ndarray) -> np.ndarray:
-        graph = sparse.coo_array((kept[kept], (first[kept], second[kept])), shape=(count, count))
-        return connected_components(graph, directed=False)[1]
+        graph = scipy.sparse.coo_array((kept[kept], (first[kept], second[kept])), shape=(count, count))
+        return scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
 
     for spacing in (distances.max() + 1e-6) * 0.97 ** np.arange(200):
         passes = joined(lengths < spacing * np.where(by_name, 1, _FRAME))

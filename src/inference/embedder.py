@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from itertools import islice
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from rvsl.checkpoint import Header, load_network
 from rvsl.data.datasets import Decoded, ImageRows, inference_batch_size, stack_pixels
-from rvsl.data.images import ImageSource, load_pixels, load_rgb
+from rvsl.data.images import ImageSource, as_images, load_pixels, load_rgb
 from rvsl.errors import UserError
 from rvsl.inference.model import Model
 from rvsl.inference.onnx_file import load_onnx
@@ -25,16 +25,6 @@ from rvsl.labels import label_text
 from rvsl.nets.base import Network
 from rvsl.parallel import usable_cores
 from rvsl.settings import Haze
-
-
-def as_images(images: ImageSource | Iterable[ImageSource]) -> Iterator[Any]:
-    """One image, or many."""
-    if isinstance(images, np.ndarray) and images.dtype.kind in "OUT" and images.ndim < 2:  # of paths or images
-        return iter(images.reshape(-1))
-    if isinstance(images, np.ndarray | Tensor):
-        return iter([images] if images.ndim < 4 else images)
-    is_many = isinstance(images, Iterable) and not isinstance(images, str | bytes)
-    return iter(images if is_many else [images])  # type: ignore[arg-type]
 
 
 class Embedder(Model):

@@ -1,6 +1,7 @@
 """`model.onnx`: float32 RGB in [0, 1], (N, 3, H, W), to the checkpoint's own vectors."""
 
 import hashlib
+import io
 import json
 import logging
 import warnings
@@ -12,7 +13,9 @@ from torch import Tensor
 
 from rvsl.checkpoint import FORMAT_VERSION, Header
 from rvsl.errors import UserError, require_known_version
+from rvsl.inference.session import open_session
 from rvsl.nets.base import Network
+from rvsl.nets.folding import folded
 
 TOLERANCE = 1e-4
 _UNSEALED = "sha256:" + "0" * 64
@@ -22,13 +25,10 @@ class OnnxNetwork(Network):
     """An ONNX model behind our networks' interface. It runs on the CPU."""
 
     def __init__(self, model: bytes) -> None:
-        import onnxruntime
-
         super().__init__()
         # Stands in for the weights, which PyTorch cannot see, when `Embedder.identity` hashes them.
         self.register_buffer("digest", torch.tensor(list(hashlib.sha256(model).digest())))
-        onnxruntime.disable_telemetry_events()
-        self.session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+        self.model, self.session = model, open_session(model)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # A session cannot be copied, and never changes.
@@ -72,8 +72,7 @@ def export_onnx(network: Network, header: Header) -> tuple[bytes, float]:
             f"{header.method} cannot be exported: it also needs each image's camera or view, and model.onnx takes "
             "images alone."
         )
-    size, random = header.image_size, torch.Generator().manual_seed(0)
-    example, *checks = (torch.rand(count, 3, size, size, generator=random) for count in (2, 1, 3))
+    size, example = header.image_size, torch.zeros(2, 3, header.image_size, header.image_size)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         names = {"input_names": ["images"], "output_names": ["embeddings"]}
@@ -94,12 +93,36 @@ def export_onnx(network: Network, header: Header) -> tuple[bytes, float]:
         }
     program.model.metadata_props.update(metadata)
     contents = program.model_proto.SerializeToString()
-    exported = OnnxNetwork(contents)
-    with torch.no_grad():
-        difference = max(float((exported(images) - network(images)).abs().max()) for images in checks)
-    if not difference <= TOLERANCE:
+    if not (difference := _difference(contents, network, size)) <= TOLERANCE:
         raise UserError(
             f"The ONNX model differs from PyTorch by {difference:.1e}, over {TOLERANCE}, so it was not written. "
             "Use the checkpoint."
         )
     return contents, difference
+
+
+def traced_onnx(network: Network, size: int, metadata: dict[str, str]) -> bytes:
+    """A model for our own cache, or nothing if it would differ. Tracing takes a tenth of `export_onnx`'s time."""
+    import onnx
+
+    stream, options = io.BytesIO(), {"input_names": ["images"], "dynamic_axes": {"images": {0: "batch"}}}
+    if isinstance(network, OnnxNetwork):
+        stream.write(network.model)
+    else:
+        plain = folded(network, torch.float32)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                torch.onnx.export(plain, (torch.zeros(2, 3, size, size),), stream, dynamo=False, **options)  # type: ignore[arg-type]
+            if not _difference(stream.getvalue(), plain, size) <= TOLERANCE:
+                return b""
+        except Exception:  # Any backbone may have a layer that one of the two libraries refuses.
+            return b""
+    entries = [onnx.StringStringEntryProto(key=key, value=value) for key, value in metadata.items()]
+    return stream.getvalue() + onnx.ModelProto(metadata_props=entries).SerializeToString()  # Protobuf merges the two.
+
+
+@torch.no_grad()
+def _difference(model: bytes, network: Network, size: int) -> float:
+    exported, random = OnnxNetwork(model), torch.Generator().manual_seed(0)
+    checks = (torch.rand(count, 3, size, size, generator=random) for count in (1, 3))
+    return float(torch.cat([exported(images) - network(images) for images in checks]).abs().max())

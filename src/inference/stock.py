@@ -1,7 +1,6 @@
 """The stock model: DINOv2-small, and the adapters of RVSL+ that `make stock` trains. docs/method.md has its credits."""
 
 import base64
-from importlib.resources import files
 from pathlib import Path
 
 import torch
@@ -11,16 +10,16 @@ from torch import Tensor
 
 from rvsl.checkpoint import Header, read_checkpoint
 from rvsl.files import atomic_write
+from rvsl.inference import quick
 from rvsl.nets.base import Network
-from rvsl.nets.plus import whitening_of
+from rvsl.nets.whitening import whitening_of
 
-FILE = Path(str(files("rvsl.inference") / "stock.safetensors"))
 BACKBONE_MARK = "descriptor.trunk.0.vit.cls_token"  # tells the backbone's weights that the adapters go with
 
 
 def read_stock() -> tuple[Header, dict[str, Tensor]]:
     """The header, and those weights of an `RVSLPlus` that are not the backbone's."""
-    with safe_open(FILE, "pt") as file:
+    with safe_open(quick.STOCK_FILE, "pt") as file:
         weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         header, strength = Header.model_validate_json(file.metadata()["rvsl"]), float(file.metadata()["whitening"])
     header.trained_on = base64.b64encode(weights.pop("trained_on").numpy().tobytes()).decode()
@@ -48,5 +47,5 @@ def write_stock(checkpoint: str) -> None:
     # The threshold holds for its validation cameras alone.
     bare = header.model_copy(update={"vehicles": [], "threshold": None, "trained_on": None})
     metadata = {"rvsl": bare.model_dump_json(), "whitening": str(contents["hyper_parameters"]["whitening"])}
-    with atomic_write(FILE) as file:
+    with atomic_write(quick.STOCK_FILE) as file:
         file.write(save({name: value.contiguous() for name, value in kept.items()}, metadata))

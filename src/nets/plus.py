@@ -26,6 +26,8 @@ class PlusDescriptor(Network):
         self.bands = bands and type(vit) is VisionTransformer
         if type(vit) is VisionTransformer:
             channels += vit.embed_dim // 2 * 2 * self.bands
+            if self.bands and vit.global_pool == "token" and len(vit.blocks) > 1:
+                vit.blocks[-1].get_submodule("norm2").register_forward_pre_hook(_class_token_only)
             if rank:
                 add_adapters(vit, rank)
         self.neck = bn_neck(channels)
@@ -51,20 +53,13 @@ class PlusDescriptor(Network):
             return F.normalize(vectors @ self.whitening)
 
 
+def _class_token_only(_: Any, inputs: tuple[Tensor]) -> Tensor:
+    """Nothing reads the last block's patches, so its MLP can skip them."""
+    return inputs[0][:, :1]
+
+
 def pool_bands(maps: Tensor) -> Tensor:
     """(B, C, H, W) -> (B, 2 C): Gaussian means above and below the centre, which leave out most of the road."""
     down, across = (torch.linspace(-1, 1, side, device=maps.device) for side in maps.shape[2:])
     closeness = [-(((down[:, None] - centre) / 0.35) ** 2 + (across / 0.5) ** 2) / 2 for centre in (-0.4, 0.4)]
     return torch.cat([(maps.flatten(2) * own.flatten().softmax(dim=0)).sum(dim=2) for own in closeness], dim=1)
-
-
-def whitening_of(covariance: Tensor, strength: float) -> Tensor:
-    """W with W^T S W = I, where S is `strength` x the covariance, scaled to a mean variance of 1, + the rest x I."""
-    identity = torch.eye(len(covariance)).to(covariance.device, torch.float64)
-    shrunk = identity.lerp(unit_scaled(covariance.double()), strength)
-    factor = torch.linalg.cholesky_ex(shrunk).L  # If training has diverged, the next loss or validation says so.
-    return torch.linalg.solve_triangular(factor, identity, upper=False).T.float()
-
-
-def unit_scaled(covariance: Tensor) -> Tensor:
-    return covariance / covariance.diagonal().mean().clamp(min=1e-12)

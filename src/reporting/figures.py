@@ -78,18 +78,6 @@ def ranking_plot(strips: Mapping[str, Sequence[Shown]], title: str) -> Figure:
     return figure
 
 
-def look_alike_plot(distances: np.ndarray, weights: np.ndarray, best: pd.DataFrame) -> Figure:
-    """How near the gallery's passes come to each other, above each query's `best` distance and its verdict."""
-    figure = Figure(figsize=(_WIDTH, 2.6), layout="constrained")
-    axes = figure.subplots()
-    axes.hist(distances, 30, weights=weights, color="#aab3bd", label="nearest other pass")
-    for same, label, colour in ((False, "query, no sure match", "black"), (True, "query, same vehicle", _RIGHT)):
-        if len(own := best.distance[best.same_vehicle == same]):
-            axes.plot(own, np.zeros(len(own)), "|", markersize=18, color=colour, label=label, clip_on=False)
-    axes.set(xlabel="distance", ylabel="passes")
-    return _finished(figure, "Look-alikes in this gallery")
-
-
 def _finished(figure: Figure, title: str) -> Figure:
     for axes in figure.axes:
         axes.grid(alpha=0.25)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from rvsl.data.images import load_rgb, save_image
+from rvsl.errors import UserError
 
 _TILE = 96
 
@@ -19,6 +20,14 @@ class Shown(NamedTuple):
     label: str
     distance: float
     correct: bool
+
+
+def load_or_blank(path: str) -> Image.Image:
+    """A camera's file may go at any time."""
+    try:
+        return load_rgb(path)
+    except UserError:
+        return Image.new("RGB", (1, 1), "white")
 
 
 def strips_file(folder: Path, domain: str) -> Path:

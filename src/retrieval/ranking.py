@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-CHUNK_PAIRS = 2**24  # query-gallery distances held at once; each costs 4 bytes, and 16 on a GPU
+from rvsl.retrieval.arrays import Distances, chunks
+
 UNKNOWN = -1
 
-Distances = Callable[[Tensor, Tensor], Tensor]  # (Q, D), (G, D) -> (Q, G)
 RowDistances = Callable[[slice], Tensor]  # some of the queries -> their distances to the whole gallery
 
 
@@ -24,12 +24,6 @@ class Labelled(NamedTuple):
 
     def take(self, rows: Tensor | slice) -> "Labelled":
         return Labelled(*(values[rows] for values in self))
-
-
-def chunks(rows: int, width: int) -> list[slice]:
-    """Cut rows of `width` values into slices of a bounded size."""
-    size = max(1, CHUNK_PAIRS // width)
-    return [slice(start, start + size) for start in range(0, rows, size)]
 
 
 def squared_distances(query: Tensor, gallery: Tensor, ranking_only: bool = False) -> RowDistances:

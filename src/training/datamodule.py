@@ -81,16 +81,22 @@ class VehicleDataModule(pl.LightningDataModule):
         protocol: Protocol = Protocol(),
         seed: int = 0,
         workers: int | None = None,
+        max_epochs: int | None = None,
     ) -> None:
         super().__init__()
         self.table, self.image_size, self.plan, self.batch = table, image_size, schedule or self.plan, batch
         self.steps, self.epochs, self.validations, self.seed, self.workers = steps, epochs, validations, seed, workers
-        self.haze, self.augmentation, self.protocol = haze, augmentation, protocol
+        self.haze, self.augmentation, self.protocol, self.max_epochs = haze, augmentation, protocol, max_epochs
 
     @cached_property
     def schedule(self) -> Schedule:
         per_step = self.batch.vehicles * self.batch.images_per_vehicle * self.batch.accumulate * world_size()
-        return Schedule(self.plan, self.steps or self.epochs * max(1, self.epoch_images // per_step), self.validations)
+        steps = self.steps or self.epochs * max(1, self.epoch_images // per_step)
+        if self.max_epochs and self.vehicles:
+            steps = min(
+                steps, max(-(-steps // 2), self.max_epochs * int((self.table.split == "train").sum()) // per_step)
+            )
+        return Schedule(self.plan, steps, self.validations)
 
     def samplers_at(self, step: int) -> Mapping[str, GroupSampler]:
         """The streams that the step loads, with their samplers."""

@@ -15,7 +15,7 @@ from rvsl.data.leaks import leak_problems, mark_passes
 from rvsl.data.manifest import read_saved_manifest
 from rvsl.data.sources import is_users_own, read_table
 from rvsl.data.splits import draw_validation
-from rvsl.data.table import CLEAR, HAZY, parts, summary
+from rvsl.data.table import CLEAR, HAZY, is_reviewed, parts, summary
 from rvsl.errors import UserError, some_of, stop_on
 from rvsl.hardware import pick_device
 from rvsl.nets.backbones import is_resnet
@@ -43,7 +43,9 @@ def read_data(root: str | os.PathLike, *overrides: str) -> pd.DataFrame:
 def split_table(settings: Train) -> pd.DataFrame:
     """Read the data, with every split that the run needs."""
     usable = HAZY if settings.method.retrieves else CLEAR
-    return draw_validation(read_table(settings.data), settings.data, settings.method.labelled_streams(settings), usable)
+    labelled = settings.method.labelled_streams(settings)
+    table = read_table(settings.data, reviews_whole=settings.method.adapts and "real_hazy" not in labelled)
+    return draw_validation(table, settings.data, labelled, usable)
 
 
 def saved_table(settings: Train, file: Path) -> pd.DataFrame:
@@ -66,7 +68,7 @@ def checked_table(settings: Train, table: pd.DataFrame) -> pd.DataFrame:
         if not unlabelled or (parts(table) == part).any():
             problems += scoring_problems(table, part, data.protocol, by_content)
     stop_on(problems, "The data")
-    if unlabelled and training_vehicles(table, STREAMS):
+    if unlabelled and training_vehicles(table, STREAMS) and not is_reviewed(table):
         log.warning("Training reads none of these images' labels. method.real_labels=true learns from them too.")
     for stream in method.trained_streams(settings):
         rows = table[(table.split == "train") & (table.domain == stream)]

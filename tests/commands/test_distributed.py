@@ -40,6 +40,7 @@ def test_two_ranks_see_different_whole_batches_and_end_with_identical_weights(tw
     assert all(labels.unique(return_counts=True)[1].tolist() == [2] * 3 for labels in first_labels + second_labels)
 
 
+@pytest.mark.slow
 def test_a_dead_rank_ends_the_run_and_it_resumes_exactly(two_ranks, tiny, tmp_path):
     run = tmp_path / "run"
     with started(*tiny, *RUN, "batch.accumulate=2", f"output_dir={run}", **watched(tmp_path)) as process:
@@ -54,6 +55,7 @@ def test_a_dead_rank_ends_the_run_and_it_resumes_exactly(two_ranks, tiny, tmp_pa
     assert same_weights(weights(run), weights(two_ranks / "run"))
 
 
+@pytest.mark.slow
 def test_one_checkpoint_scores_the_same_on_one_two_and_three_processes(run, manifest, tmp_path):
     # 271 images make two batches at this size, so that a third rank has none.
     def enlarge(rows):
@@ -71,12 +73,14 @@ def test_one_checkpoint_scores_the_same_on_one_two_and_three_processes(run, mani
     assert scores[1] == pytest.approx(scores[0]) == scores[2]
 
 
+@pytest.mark.slow
 def test_a_sweep_of_two_jobs_on_two_ranks_makes_exactly_two_runs(tiny, tmp_path):
     output = succeeds("-m", *tiny, CPU, "method=dmt,hrcn", "trainer.devices=2", "steps=4", f"output_dir={tmp_path}")
     assert output.count("Test scores") == 2
     assert sorted(metrics(run)["method"] for run in tmp_path.glob("*/")) == ["DMT", "HRCN"]
 
 
+@pytest.mark.slow
 def test_two_torchrun_nodes_finish_a_sweep_of_the_other_methods(tiny, tmp_path):
     launcher = "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"
     sweep = "-m", "rvsl.train", "--", "-m", *tiny, CPU, "trainer.num_nodes=2", "steps=2", f"output_dir={tmp_path}"
@@ -91,6 +95,7 @@ def test_two_torchrun_nodes_finish_a_sweep_of_the_other_methods(tiny, tmp_path):
     assert len(list(tmp_path.glob("*/metrics.json"))) == 6
 
 
+@pytest.mark.slow
 def test_two_slurm_tasks_share_one_default_folder(tiny, tmp_path):
     job = {
         "SLURM_NTASKS": "2",
@@ -111,6 +116,7 @@ def test_two_slurm_tasks_share_one_default_folder(tiny, tmp_path):
     assert [metrics(run)["method"] for run in tmp_path.glob("outputs/*")] == ["TransReID"]
 
 
+@pytest.mark.slow
 def test_submitits_local_launcher_runs_a_sweep(tiny, tmp_path):
     succeeds("-m", *tiny, CPU, "method=baseline", "seed=0,1", "hydra/launcher=submitit_local", f"output_dir={tmp_path}")
     assert sorted(metrics(run)["seed"] for run in tmp_path.glob("baseline*")) == [0, 1]

@@ -113,6 +113,7 @@ def test_other_ranks_outlive_the_requeue_signal(tiny, tmp_path, after_step, subm
     assert submitit.requeued == []
 
 
+@pytest.mark.slow
 def test_sigterm_to_the_workers_too_still_saves(tiny, tmp_path):
     with started(*tiny, CPU, "steps=100000", "workers=2", f"output_dir={tmp_path}") as process:
         wait_until((tmp_path / "metrics.csv").exists, process)

@@ -67,7 +67,7 @@ def test_the_verdict_comes_from_the_gallery_and_the_page_shows_on_what(run, cars
     flagged = matches.groupby("query").same_vehicle.any()
     assert flagged.iloc[0]  # a copy
     assert flagged.iloc[1:].mean() < 0.2
-    assert all(text in page for text in ("own look-alikes", "all but 5.0%", "no sure match below", "data:image/svg"))
+    assert all(text in page for text in ("own look-alikes", "all but 5.0%", "no sure match below", "<svg"))
     assert (
         searched(run, gallery, queries, tmp_path / "out", "false_alarm_rate=0.5")[0].same_vehicle.sum()
         > matches.same_vehicle.sum()
@@ -112,20 +112,12 @@ def test_what_is_not_searched_is_counted(run, gallery, tmp_path, monkeypatch, ca
 
 
 def test_files_deleted_during_a_search_are_skipped(gallery, embed, monkeypatch):
-    add = rvsl.Gallery._add
-    monkeypatch.setattr(rvsl.Gallery, "_add", lambda *given: [(gallery / NAMES[0]).unlink(), add(*given)])
+    embed_new = rvsl.Gallery._embed
+    monkeypatch.setattr(rvsl.Gallery, "_embed", lambda *given: [(gallery / NAMES[0]).unlink(), embed_new(*given)][1])
     found = rvsl.Gallery(gallery, embed)
-    assert found.skipped[-1].endswith("<script>.jpg does not exist")
+    assert f"{gallery}/<script>.jpg does not exist" in found.skipped
     (gallery / NAMES[1]).unlink()
     assert len(found.search(np.zeros((9, 9, 3), np.uint8))) == 2
-
-
-def test_an_index_without_look_alikes_gains_them_and_embeds_nothing(gallery, embed):
-    first = rvsl.Gallery(gallery, embed)
-    with np.load(first.file) as arrays:
-        np.savez(first.file, **{name: arrays[name] for name in ("format_version", "model", "files", "exact")})
-    again = rvsl.Gallery(gallery, embed)
-    assert (again.embedded, again.passes) == (0, first.passes)
 
 
 def test_a_second_search_embeds_only_what_changed(gallery, embed, tmp_path):
@@ -142,9 +134,9 @@ def test_another_checkpoints_index_is_never_reused(run, gallery, embed):
     first, other = rvsl.Gallery(gallery, embed), rvsl.Embedder.load(run / "checkpoints/best.ckpt", precision="32-true")
     other.network.reid_decoder.neck.running_mean += 1
     second = rvsl.Gallery(gallery, other)
-    shutil.copy(first.file, second.file)
+    shutil.copy(first.store.file, second.store.file)
     assert second.embedded == rvsl.Gallery(gallery, other).embedded == 4
-    first.file.write_bytes(first.file.read_bytes()[:500])
+    first.store.file.write_bytes(first.store.file.read_bytes()[:500])
     with pytest.raises(rvsl.UserError, match="is damaged"):
         rvsl.Gallery(gallery, embed)
 

@@ -4,6 +4,7 @@ import torch
 
 import rvsl
 from rvsl.inference import stock
+from rvsl.inference.quick import STOCK_FILE
 from rvsl.training.module import Method
 from tests.helpers import (
     arranged,
@@ -43,7 +44,7 @@ def test_the_shipped_stock_model_is_small_and_fits_the_default_recipe(manifest):
     assert header.arguments == {"rank": recipe.method.rank, "bands": recipe.method.bands}
     assert (header.trunk.name, header.image_size) == (recipe.trunk.name, recipe.image_size)
     assert header.trained_on
-    assert stock.FILE.stat().st_size < 4e6
+    assert STOCK_FILE.stat().st_size < 4e6
 
 
 def test_the_stock_model_is_the_checkpoint_that_it_was_made_from(tiny_stock, fog):
@@ -131,6 +132,7 @@ def test_evaluating_the_stock_model_on_its_own_training_images_says_so(tiny_stoc
     assert "too high" in metrics(tmp_path / "out")["warnings"][0]
 
 
+@pytest.mark.slow
 def test_two_ranks_adapt_with_no_labels_to_identical_weights(stock_files, bare, tmp_path):
     watched = {"module": "tests.watched_train", "environment": {"RANK_FILES": str(tmp_path)}}
     own = CPU, f"trunk.weights={stock_files}/backbone.pt", "trainer.devices=2", f"output_dir={tmp_path}/run"

@@ -9,7 +9,8 @@ from scipy.stats import truncnorm
 import rvsl
 from rvsl.data.augmentation import degrade
 from rvsl.losses.contrastive import contrastive_loss, proxy_loss
-from rvsl.nets.plus import pool_bands, whitening_of
+from rvsl.nets.plus import pool_bands
+from rvsl.nets.whitening import whitening_of
 from rvsl.settings import Augmentation
 from tests.helpers import (
     batches,
@@ -39,6 +40,20 @@ def plus_run(plus, tmp_path_factory):
 
 def test_it_is_the_default_at_both_scales():
     assert train_settings().method.name == train_settings("scale=paper").method.name == "RVSL+"
+
+
+def test_a_small_labelled_set_shortens_the_recipe_but_not_a_length_that_was_asked_for(manifest):
+    given = "data=manifest", f"data.root={manifest}", "trunk.name=test_vit", "trunk.weights=random"
+    cases = [], ["max_epochs=100"], ["max_epochs=999"], ["steps=140"]
+    # 76 training rows, and 64 images a step.
+    assert [built(*given, *own)[1].schedule.steps for own in cases] == [75, 118, 150, 140]
+
+
+def test_the_last_blocks_patches_are_not_missed(plus):
+    network, images = built(*plus)[0].descriptor.eval(), torch.rand(2, 3, 32, 32)
+    skipping = network(images)
+    network.trunk[0].vit.blocks[-1].norm2._forward_pre_hooks.popitem()
+    torch.testing.assert_close(skipping, network(images))
 
 
 def test_losses_by_hand():
@@ -119,6 +134,7 @@ def test_it_resumes_exactly_at_and_after_pseudo_labelling(plus, plus_run, tmp_pa
     assert same_weights(weights(tmp_path), weights(plus_run))
 
 
+@pytest.mark.slow
 def test_two_ranks_end_with_identical_weights(plus, tmp_path):
     watched = {"module": "tests.watched_train", "environment": {"RANK_FILES": str(tmp_path)}}
     assert "pseudo-labels" in succeeds(*plus, "trainer.devices=2", f"output_dir={tmp_path}/run", **watched)

@@ -55,7 +55,7 @@ def test_scores_equal_scikit_learn_for_any_chunk_size(seed, queries, gallery_siz
         if hits.any():
             ranks = np.flatnonzero(hits[distances.argsort()]) + 1
             expected.append([average_precision_score(hits, -distances), ranks[0] <= 5, len(ranks) / ranks[-1]])
-    with mock.patch("rvsl.retrieval.ranking.CHUNK_PAIRS", chunk):
+    with mock.patch("rvsl.retrieval.arrays.CHUNK_PAIRS", chunk):
         scores = rvsl.score(query, gallery, query_ids, gallery_ids, query_cameras, gallery_cameras)
     assert [scores["mAP"], scores["rank5"], scores["mINP"]] == pytest.approx(np.mean(expected, axis=0))
     assert scores["queries_without_match"] == queries - len(expected)

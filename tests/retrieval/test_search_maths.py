@@ -40,7 +40,7 @@ def dense_reranking(points, queries):
 @given(st.integers(0, 999), st.integers(1, 8), st.integers(1, 70), st.integers(50, 2000))
 def test_sparse_reranking_equals_the_dense_formula(seed, queries, gallery, chunk):
     points = np.random.default_rng(seed).normal(size=(queries + gallery, 4))
-    with mock.patch("rvsl.retrieval.ranking.CHUNK_PAIRS", chunk):
+    with mock.patch("rvsl.retrieval.arrays.CHUNK_PAIRS", chunk):
         measure = reranked_distances(*torch.from_numpy(points).split([queries, gallery]))
     sparse = torch.cat([measure(slice(row, row + 3)) for row in range(0, queries, 3)])
     assert sparse.numpy() == pytest.approx(dense_reranking(points, queries), abs=1e-6)
@@ -60,7 +60,7 @@ def test_score_reranks_only_on_request():
 
 @pytest.mark.parametrize("chunk", [1, 1000])
 def test_the_threshold_by_hand(chunk, monkeypatch):
-    monkeypatch.setattr("rvsl.retrieval.ranking.CHUNK_PAIRS", chunk)
+    monkeypatch.setattr("rvsl.retrieval.arrays.CHUNK_PAIRS", chunk)
     query = Labelled(torch.tensor([[0.0], [100.0]]), torch.tensor([0, 0]), torch.tensor([0, 0]))
     places = torch.tensor([0.1, 0.5, 2.5, 1, 2, 3, 4, 5])[:, None]
     gallery = Labelled(places, torch.tensor([0, 0, 0, 1, 2, 3, 4, -1]), torch.tensor([0, 1, 1, 0, 0, 0, 0, 0]))
@@ -96,11 +96,13 @@ def test_approximate_search_survives_saving_adding_and_removing():
     saved, index = VectorIndex(15), VectorIndex(15)
     saved.add(vectors[:10_500])
     saved.prepare_approximate()
-    index.load_arrays(saved.to_arrays())
-    index.add(vectors[10_500:])
-    for kept in (vectors, vectors[100:]):
+    index.add(vectors[50:])
+    index.restore_approximate(saved.approximate_arrays(), np.arange(10_500) >= 50)
+    coarse = index.coarse
+    for kept in (vectors[50:], vectors[300:]):
         index.remove(np.arange(index.exact.ntotal - len(kept)))
         expected = cdist(kept[::100], kept).argsort(axis=1)[:, :5]
         assert (index.search(kept[::100], 5)[1] == expected).all()
         assert (index.search(kept[::100], 5, approximate=True)[1] == expected).mean() > 0.95
-        assert index.coarse.ntotal == len(kept)
+        assert index.coarse is coarse
+        assert len(index.links) == len(kept)

@@ -1,5 +1,6 @@
 # RVSL+ keeps its own backbone and budget: a few minutes on two CPU cores.
 steps: 150
+max_epochs: 5
 validations: 3
 image_size: 96
 trunk: {name: vit_small_patch14_dinov2.lvd142m}

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -13,6 +14,15 @@ from rvsl.errors import UserError, some_of
 log = logging.getLogger(__name__)
 
 _LITTER = (".", "__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
+
+
+class NoImages(UserError):
+    """A folder or a manifest is empty."""
+
+
+def name_key(name: str) -> str:
+    """Sorts as people do, with frame 9 before frame 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def list_images(folder: Path) -> pd.DataFrame:
@@ -27,8 +37,28 @@ def survey(folder: Path) -> tuple[pd.DataFrame, list[str]]:
     """`list_images`, and messages that account for everything else in the folder."""
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder. Check the path.")
+    entries, unreadable = walk(folder)
+    found, others = [], Counter[str]()
+    for entry, name in entries:
+        if is_image(entry):
+            found.append((entry.path, name))
+        else:
+            others[Path(entry.name).suffix.lower() or "without an extension"] += 1
+    left_out = [f"Left out folders that cannot be read: {some_of(sorted(unreadable), 3)}"] if unreadable else []
+    if others:
+        kinds = some_of([f"{count:,} {kind}" for kind, count in others.most_common()], 12)
+        left_out.append(
+            f"Left out {others.total():,} files in {folder} that are not images which Pillow reads: {kinds}. Convert "
+            "any photographs or videos among them to JPEG or PNG crops, as `extract` does for videos."
+        )
+    if not found:
+        raise NoImages(" ".join([f"{folder} holds no JPEG, PNG or other images. Check the path.", *left_out]))
+    return pd.DataFrame(sorted(found), columns=["path", "name"], dtype=object), left_out
+
+
+def walk(folder: Path) -> tuple[list[tuple[os.DirEntry, str]], list[str]]:
+    """Every file below a folder but the system's litter, with its name there, and the folders that cannot be read."""
     found, unreadable = [], []
-    others: Counter[str] = Counter()
 
     def visit(directory: str, prefix: str, ancestors: tuple[str, ...]) -> None:
         real = os.path.realpath(directory)
@@ -42,25 +72,14 @@ def survey(folder: Path) -> tuple[pd.DataFrame, list[str]]:
         for entry in entries:
             if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
                 visit(entry.path, f"{prefix}{entry.name}/", (*ancestors, real))
-            elif _is_image(entry):
-                found.append((entry.path, prefix + entry.name))
             else:
-                others[Path(entry.name).suffix.lower() or "without an extension"] += 1
+                found.append((entry, prefix + entry.name))
 
     visit(str(folder), "", ())
-    left_out = [f"Left out folders that cannot be read: {some_of(sorted(unreadable), 3)}"] if unreadable else []
-    if others:
-        kinds = some_of([f"{count:,} {kind}" for kind, count in others.most_common()], 12)
-        left_out.append(
-            f"Left out {others.total():,} files in {folder} that are not images which Pillow reads: {kinds}. Convert "
-            "any photographs or videos among them to JPEG or PNG crops."
-        )
-    if not found:
-        raise UserError(" ".join([f"{folder} holds no JPEG, PNG or other images. Check the path.", *left_out]))
-    return pd.DataFrame(sorted(found), columns=["path", "name"], dtype=object), left_out
+    return found, unreadable
 
 
-def _is_image(entry: os.DirEntry) -> bool:
+def is_image(entry: os.DirEntry) -> bool:
     if entry.name.lower().endswith(EXTENSIONS):
         return entry.is_symlink() or entry.is_file()  # A broken link is reported later; a pipe would never end.
     if "." in entry.name or not os.path.isfile(entry):  # noqa: PTH113

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from rvsl.methods.rvsl_plus.mining import mine_pairs
 from rvsl.methods.rvsl_plus.passes import Passes
-from rvsl.nets.plus import unit_scaled, whitening_of
-from rvsl.retrieval.ranking import chunks
+from rvsl.nets.whitening import trust, unit_scaled, whitening_of
+from rvsl.retrieval.arrays import chunks
 
-_HALF_TRUSTED = 50  # passes or pairs, at which an estimate from them counts half
 _MOST_TRUST = 0.75  # of a covariance: training's own also knows synthetic haze and loss of resolution
 _REMINED_UP_TO = 50_000  # passes
 
@@ -21,10 +20,6 @@ class Adaptation(NamedTuple):
     groups: Tensor  # each pass's, from 0; -1 if it has neither a partner nor a second frame
     pairs: np.ndarray  # (M, 2) passes
     covariance: Tensor  # of embeddings around their own vehicle's mean
-
-
-def trust(count: int) -> float:
-    return count / (count + _HALF_TRUSTED)
 
 
 def adapt(vectors: Tensor, passes: Passes, covariance: Tensor, strength: float, distance: float) -> Adaptation:
@@ -49,15 +44,16 @@ def adapt(vectors: Tensor, passes: Passes, covariance: Tensor, strength: float, 
     offsets, counts = group_means(means, looks), looks.bincount()[:, None]
     offsets *= counts / (counts + 5)  # Among few passes, the mean is mostly the vehicles themselves.
     # Before there are pairs, the widest directions are the best guess at what does not matter.
-    estimate, pairs = blended([*of_tracks, (_scatter(means), len(means))]), np.empty((0, 2), int)
-    whitened = torch.empty_like(means)
+    estimate, pairs = blended([*of_tracks, (_scatter(means), len(means))]), passes.known
+    whitened, free = torch.empty_like(means), np.setdiff1d(np.arange(len(means)), passes.known)
     for _ in range(0 if not distance else 2 if len(means) <= _REMINED_UP_TO else 1):
         whitening = whitening_of(estimate, strength)
         for part in chunks(len(means), means.shape[1]):
             whitened[part] = F.normalize((means[part] - offsets[looks[part]]) @ whitening)
-        pairs = mine_pairs(whitened.numpy(), passes.views, distance)
+        pairs = free[mine_pairs(whitened.numpy()[free if len(passes.known) else ...], passes.views[free], distance)]
         starts, ends = passes.spans[pairs].transpose(2, 0, 1)
         pairs = pairs[~(starts.max(axis=1) <= ends.min(axis=1))]  # Two tracks in view at once are two vehicles.
+        pairs = np.vstack([passes.known, pairs])
         sample = pairs[:: 1 + len(pairs) // _REMINED_UP_TO]
         estimate = blended([*of_tracks, (_scatter(means[sample[:, 0]] - means[sample[:, 1]]), len(pairs))])
 

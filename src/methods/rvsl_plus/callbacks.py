@@ -10,8 +10,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from rvsl.distributed import on_first_rank
-from rvsl.methods.rvsl_plus.adaptation import adapt, trust
-from rvsl.nets.plus import whitening_of
+from rvsl.methods.rvsl_plus.adaptation import adapt
+from rvsl.nets.whitening import trust, whitening_of
 
 log = logging.getLogger(__name__)
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from rvsl.data.augmentation import degrade, reframe
 from rvsl.data.datasets import DecodedBatch, ImageRows, class_numbers
 from rvsl.data.samplers import GroupSampler, seeded
+from rvsl.data.table import is_reviewed
 from rvsl.methods.rvsl_plus.passes import passes_of
 from rvsl.settings import STREAMS, Phase, SchedulePlan, Stream
 from rvsl.training.datamodule import VehicleDataModule, classes_of, training_rows
@@ -40,8 +41,9 @@ class PlusDataModule(VehicleDataModule):
         pool = rows.assign(hazed=rows.domain != "real_hazy")
         self.streams = {"pool": ImageRows(pool, self.image_size, self.haze, keep=True)}
         self.labels, self.views = class_numbers(rows.vehicle_id, self.vehicles), torch.full((len(rows),), -1)
+        self.is_reviewed = is_reviewed(table) and not real_labels
         if len(self.unlabelled):
-            self.passes = passes_of(self.unlabelled)
+            self.passes = passes_of(table if self.is_reviewed else self.unlabelled)
             self.views[self.labels < 0] = torch.from_numpy(self.passes.views[self.passes.of_row])
         self.use_groups(torch.full((len(self.unlabelled),), -1))
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from rvsl.retrieval.arrays import chunks
 from rvsl.retrieval.faiss import faiss
-from rvsl.retrieval.ranking import chunks
 
 NEIGHBOURS = 4
 _EXACT_UP_TO = 30_000  # vectors
@@ -22,7 +22,7 @@ def mine_pairs(vectors: np.ndarray, views: np.ndarray, distance: float) -> np.nd
     similarities, rows = nearest_in_other_views(vectors, views)
     found, own = rows >= 0, np.arange(len(rows))
     crowding = np.where(found, similarities, 0).sum(axis=1) / found.sum(axis=1).clip(min=1)
-    place = np.where(found, 2 * similarities - crowding[rows], -np.inf).argmax(axis=1)
+    place = np.where(found, similarities - crowding[rows] / 2, -np.inf).argmax(axis=1)
     best = rows[own, place]
     return np.stack([own, best], axis=1)[
         (own < best) & (best[best] == own) & (1 - similarities[own, place] <= distance)

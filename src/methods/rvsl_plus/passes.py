@@ -18,6 +18,7 @@ class Passes(NamedTuple):
     views: np.ndarray  # each pass's view
     hazy: np.ndarray  # whether each pass is of the real hazy stream
     spans: np.ndarray  # (passes, 2): the first and last second, where two passes may share a camera unawares; else NaN
+    known: np.ndarray  # (M, 2): passes that a reviewer found to be one vehicle, each after its vehicle's first
 
 
 def passes_of(rows: pd.DataFrame) -> Passes:
@@ -29,7 +30,10 @@ def passes_of(rows: pd.DataFrame) -> Passes:
     frames = rows.sort_values("seconds", kind="stable").groupby("number")
     stretch = (frames.cumcount() * _FRAMES // frames.path.transform("size")).sort_index()
     embedded = np.flatnonzero(~pd.DataFrame({"number": rows.number, "stretch": stretch}).duplicated())
-    first, spans = frames.first(), frames.seconds.agg(["min", "max"]).to_numpy()
+    first, spans = (
+        frames.first().assign(vehicle_id=frames.vehicle_id.max()),
+        frames.seconds.agg(["min", "max"]).to_numpy(),
+    )
     views, cameras = pd.factorize(first.camera_id)
     unknown = (first.camera_id == "").to_numpy() | (len(cameras) == 1 and (rows.track_id == "").all())
     if unknown.any():
@@ -38,6 +42,7 @@ def passes_of(rows: pd.DataFrame) -> Passes:
         order = np.lexsort((np.random.default_rng(0).random(len(areas)), areas))
         views[unknown] = len(cameras) + 2 * order.argsort() // len(areas)
     spans = np.where((unknown & (first.track_id != "").to_numpy())[:, None], spans, np.nan)
-    return Passes(
-        rows.number.to_numpy(copy=True), embedded, views, (first.domain == "real_hazy").to_numpy(copy=True), spans
-    )
+    labelled = first.index[first.vehicle_id != ""].to_series()
+    known = np.stack([labelled.groupby(first.vehicle_id).transform("first"), labelled], axis=1)
+    hazy = (first.domain == "real_hazy").to_numpy(copy=True)
+    return Passes(rows.number.to_numpy(copy=True), embedded, views, hazy, spans, known[known[:, 0] != known[:, 1]])

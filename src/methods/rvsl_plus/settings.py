@@ -39,7 +39,7 @@ class PlusSettings(SemiSupervisedSettings):
         options = self.model_dump(exclude={"kind", "stock", *of_data})
         reduced = self.cluster_distance and data.unlabelled.empty and not self.real_labels
         options["name"] += ", real labels" * self.real_labels + ", no unlabelled images" * bool(reduced)
-        options["name"] += ", no labels" * (not data.vehicles)
+        options["name"] += ", reviewed pairs" if data.is_reviewed else ", no labels" * (not data.vehicles)
         source = checkpoint_file(run.output_dir, "last") if run.resumes_from_checkpoint else run.init
         if source and (header := read_checkpoint(source).header).network == "plus":
             options |= {"rank": 0, "bands": False} | header.arguments
@@ -71,6 +71,8 @@ class PlusSettings(SemiSupervisedSettings):
 
     def data_problems(self, run: Train, table: "DataFrame") -> list[str]:
         """It repeats vehicles to fill a batch, so it needs only two."""
+        from rvsl.data.table import is_reviewed
+
         labelled = self.labelled_streams(run)
         if (real := set(labelled) - {"synthetic"}) and not training_vehicles(table, real):
             return ["method.real_labels=true, but no real training image has a label. Leave it out, or label some."]
@@ -79,7 +81,8 @@ class PlusSettings(SemiSupervisedSettings):
             training_vehicles(table, labelled),
         )
         # Labels under data.root were meant to be learnt from. Those of a further folder are a guess from its names.
-        if len(rows) and not vehicles and not (run.data.root and training_vehicles(table, self.streams)):
+        overlooked = run.data.root and training_vehicles(table, self.streams) and not is_reviewed(table)
+        if len(rows) and not vehicles and not overlooked:
             return self._adaptation_problems(rows)
         if vehicles >= 2:
             return []

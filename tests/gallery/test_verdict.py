@@ -8,10 +8,11 @@ from rvsl.gallery.index import VectorIndex
 from rvsl.gallery.verdict import LookAlikes
 
 
-def measured(gallery, order=None):
+def measured(gallery, order=None, tracks=None, cameras=None):
     index = VectorIndex(gallery.shape[1])
     index.add(gallery.astype(np.float32))
-    return index, LookAlikes.measure(index, np.arange(len(gallery)) if order is None else order, None)
+    known = (np.full(len(gallery), -1) if own is None else own for own in (tracks, cameras))
+    return index, LookAlikes.measure(index, np.arange(len(gallery)) if order is None else order, None, *known)
 
 
 def vehicles(rng, count):
@@ -27,7 +28,7 @@ def rates(seed, count, frames, shuffled, rate):
     shares = []
     for sought in (vehicles(rng, 400), present):
         queries = (sought + 0.3 * rng.normal(size=sought.shape)).astype(np.float32)
-        shares.append((index.search(queries, 1)[0][:, 0] < look_alikes.limits(index, queries, None, rate)).mean())
+        shares.append((index.search(queries, 1)[0][:, 0] < look_alikes.limits(queries, None, rate)).mean())
     return *shares, len(look_alikes.passes)
 
 
@@ -63,7 +64,23 @@ def test_identical_images_are_one_pass(count):
 
 def test_the_limit_by_hand():
     # 0.9 x 0.1 x 50 - 0.5 allows 4 false alarms: the fourth is at 0.4 of its background, and the eighth at 8.
-    look_alikes = LookAlikes(np.arange(1.0, 51), np.full(50, 10.0), np.ones(50), np.arange(50))
-    index = VectorIndex(1)
-    index.add(np.zeros((50, 1), np.float32))
-    assert look_alikes.limits(index, np.float32([[5], [100]]), None, 0.1) == pytest.approx([2, 8], rel=1e-3)
+    look_alikes = LookAlikes(np.arange(1.0, 51), np.full(50, 10.0), np.ones(50), np.zeros((50, 1), np.float32))
+    assert look_alikes.limits(np.float32([[5], [100]]), None, 0.1) == pytest.approx([2, 8], rel=1e-3)
+
+
+@pytest.mark.parametrize("cameras", [2, 5])
+def test_vehicles_that_pass_every_camera_are_not_taken_for_look_alikes(cameras):
+    shares = []
+    for rng in map(np.random.default_rng, range(6)):
+        sides = [vehicles(rng, 60 * cameras) for _ in range(cameras)]
+        present = vehicles(rng, 100)
+        gallery = np.vstack([np.vstack([present, own]) for own in sides])
+        gallery += 0.3 * rng.normal(size=gallery.shape)
+        tracks = np.arange(len(gallery))
+        index, look_alikes = measured(gallery, None, tracks, tracks * cameras // len(gallery))
+        queries = np.vstack([vehicles(rng, 400), present]) + 0.3 * rng.normal(size=(500, 32))
+        flagged = index.search(queries, 1)[0][:, 0] < look_alikes.limits(queries.astype(np.float32), None, 0.05)
+        shares.append((flagged[:400].mean(), flagged[400:].mean()))
+    false_alarms, found = np.mean(shares, axis=0)
+    assert false_alarms < 0.06
+    assert found > 0.9
