@@ -1,12 +1,17 @@
 """What the benchmarks share: made-up inputs, a clock, and a fresh process for each measurement of memory."""
 
+import os
 import re
 import resource
+import subprocess
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 
+import httpx
 import numpy as np
 from PIL import Image
 
@@ -55,3 +60,22 @@ def resident_gigabytes(process: int | str = "self") -> float:
 def in_fresh_process(function, *arguments):
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         return process.submit(function, *arguments).result()
+
+
+@contextmanager
+def serving(*overrides: str):
+    """A client of a new `serve` process, and the process."""
+    command = [sys.executable, "-m", "rvsl.serve", "port=0", *overrides]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            address = next(line for line in process.stdout if line.startswith("Open ")).split()[1]
+            with httpx.Client(base_url=address, timeout=600, trust_env=False) as client:
+                yield client, process
+        finally:
+            process.kill()
+
+
+def use_cache(folder: str) -> None:
+    """Keep rvsl's cache there, and the downloaded weights where they are."""
+    os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface")))
+    os.environ["XDG_CACHE_HOME"] = folder

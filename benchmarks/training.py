@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from harness import in_fresh_process, peak_gigabytes, write_crops
+from harness import in_fresh_process, peak_gigabytes, seconds, write_crops
 
 # One real stream from the first step on, as in a stage of the authors' code.
 RVSL = "experiment=rvsl scale=paper method.streams=[synthetic,real_clear] schedule.phases=[{share:1}]"
@@ -36,12 +36,14 @@ def measure(overrides: list[str], plain: bool) -> tuple[float, str]:
     """Run the command until its steps have been timed."""
     os.environ["THP_MEM_ALLOC_ENABLE"] = str(int(not plain))  # The command sets it, but torch is imported before that.
     import torch
+    from torch.utils.flop_counter import FlopCounterMode
 
+    from rvsl.hardware import TYPES, pick_device, pick_precision
     from rvsl.training.datamodule import VehicleDataModule
     from rvsl.training.module import Method
 
     on_gpu, starts, ends = torch.cuda.is_available(), [], []
-    warm_up, timed = (8, 40) if on_gpu else (1, 3)
+    warm_up, timed, counter = *((8, 40) if on_gpu else (2, 3)), FlopCounterMode(display=False)
     render, step = VehicleDataModule.on_after_batch_transfer, Method.training_step
 
     def timed_render(data, batch, dataloader_idx):
@@ -49,7 +51,8 @@ def measure(overrides: list[str], plain: bool) -> tuple[float, str]:
         return render(data, batch, dataloader_idx)
 
     def timed_step(model, batch):
-        values = step(model, batch)
+        with contextlib.nullcontext() if ends else counter:
+            values = step(model, batch)
         ends.append(time.perf_counter())
         if on_gpu and len(ends) == warm_up:
             torch.cuda.reset_peak_memory_stats()
@@ -70,8 +73,13 @@ def measure(overrides: list[str], plain: bool) -> tuple[float, str]:
     median = statistics.median(end - last for last, end in zip(before, ends_timed, strict=True))
     waiting = (sum(starts_timed) - sum(before)) / (ends[-1] - before[0])
     memory = torch.cuda.max_memory_allocated() / 2**30 if on_gpu else peak_gigabytes()
-    return median, (
-        f"{median:.3f} s per step, {memory:.1f} GB, {waiting:.1%} between steps, first step {ends[0] - starts[0]:.0f} s"
+    precision = dict(each.split("=", 1) for each in overrides).get("trainer.precision", "auto")
+    square = torch.randn(2048, 2048).to(pick_device(), TYPES[pick_precision(precision, pick_device())])
+    rate = 2 * 2048**3 / seconds(lambda: (square @ square.T)[0, 0].item(), repeats=20)
+    share = counter.get_total_flops() / median / rate
+    return (
+        median,
+        f"{median:.3f} s a step, {share:.0%} of the product's rate, {memory:.1f} GB, {waiting:.1%} between steps",
     )
 
 

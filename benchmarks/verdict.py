@@ -9,7 +9,6 @@ row. Rates are means over vehicles. Rows without a `vehicle_id` each count as a 
 import argparse
 import logging
 import tempfile
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,17 +20,22 @@ from rvsl.data.manifest import read_manifest
 
 
 class Remembering:
-    """An `Embedder` that embeds each file once over all draws."""
+    """An `Embedder` that embeds each image once over all draws."""
 
     def __init__(self, embedder):
-        self.embedder, self.embed = embedder, cache(embedder)
+        self.embedder, self.known = embedder, {}
 
     def __getattr__(self, name):
         return getattr(self.embedder, name)
 
-    def __call__(self, paths):
-        vectors = [self.embed(Path(path).resolve()) for path in paths]
-        return torch.cat(vectors) if vectors else self.embed(())
+    def __call__(self, images):
+        vectors = []
+        for image in images:
+            key = hash(image.tobytes()) if isinstance(image, np.ndarray) else image
+            if key not in self.known:
+                self.known[key] = self.embedder(image)
+            vectors.append(self.known[key])
+        return torch.cat(vectors) if vectors else self.embedder(())
 
 
 def draw(rows, embedder, vehicles, rate, seed):
