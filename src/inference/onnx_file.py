@@ -109,7 +109,7 @@ def traced_onnx(network: Network, size: int, metadata: dict[str, str]) -> bytes:
     if isinstance(network, OnnxNetwork):
         stream.write(network.model)
     else:
-        plain = folded(network, torch.float32)
+        plain = folded(network, torch.float32).cpu()
         try:
             with warnings.catch_warnings(action="ignore"):
                 torch.onnx.export(plain, (torch.zeros(2, 3, size, size),), stream, dynamo=False, **options)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""The commands' embedder. On a CPU it runs a cached ONNX copy of the model, and so starts without torch."""
+"""The commands' embedder. It runs a cached ONNX copy of the model on a few images, and so starts without torch."""
 
 import hashlib
 import json
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from rvsl.inference.embedder import Embedder
 
 STOCK_FILE = Path(__file__).with_name("stock.safetensors")
-_FEW = 64  # images, past which bfloat16 repays the wait for torch
+_FEW = 64  # images, past which a GPU or bfloat16 repays the wait for torch
 _BATCH, _KEPT_COPIES = 16, 4
 
 
@@ -39,13 +39,13 @@ class QuickEmbedder:
         self.settings, self.session, self._loaded = settings, open_session(str(copy)), loaded
         about = json.loads(self.session.get_modelmeta().custom_metadata_map["embedder"])
         self.header, self.identity = SimpleNamespace(**about["header"]), about["identity"]
-        self.width, self.is_float32 = about["width"], about["is_float32"]
+        self.width, self.torch_is_faster = about["width"], about["torch_is_faster"]
 
     def __call__(self, images: ImageSource | Iterable[ImageSource]) -> np.ndarray:
         pixels = (load_pixels(image, self.header.image_size) for image in as_images(images))
         first = list(islice(pixels, _FEW + 1))
         pixels, vectors = chain(first, pixels), [np.empty((0, self.width), np.float32)]  # type: ignore[assignment]
-        if len(first) > _FEW and not self.is_float32:
+        if len(first) > _FEW and self.torch_is_faster:
             return self._original(pixels).numpy()
         while batch := list(islice(pixels, _BATCH)):
             vectors += self.session.run(None, {"images": np.stack(batch).transpose(0, 3, 1, 2) / np.float32(255)})
@@ -60,9 +60,9 @@ class QuickEmbedder:
 
 
 def embedder_for(settings: GallerySettings) -> Any:
-    """A `QuickEmbedder`, or an `Embedder` on a GPU, at a mixed precision that was asked for, or where ONNX fails."""
+    """A `QuickEmbedder`, or an `Embedder` where a GPU or a mixed precision was asked for, or where ONNX fails."""
     source, trainer = settings.checkpoint or STOCK_FILE, settings.trainer
-    if trainer.precision.endswith("mixed"):
+    if trainer.device not in ("auto", "cpu") or trainer.precision.endswith("mixed"):
         return _load(settings)
     # Whatever decides the weights, the device and the precision. A driver's file tells of a GPU without asking torch.
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES"), Path("/dev/nvidiactl").exists()
@@ -88,13 +88,13 @@ def _write_copy(embedder: "Embedder", copy: Path) -> bool:
     from rvsl.inference.onnx_file import traced_onnx
 
     header, network = embedder.header, embedder.network
-    if embedder.device.type != "cpu" or network.distances or network.takes_cameras:
+    if network.distances or network.takes_cameras:
         return False
     about = {
         "header": {"method": header.method, "title": header.title, "image_size": header.image_size},
         "identity": embedder.identity,
         "width": embedder([]).shape[1],
-        "is_float32": embedder.dtype == torch.float32,
+        "torch_is_faster": embedder.device.type != "cpu" or embedder.dtype != torch.float32,
     }
     if not (model := traced_onnx(network, header.image_size, {"embedder": json.dumps(about)})):
         return False
