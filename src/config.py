@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cache
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
@@ -92,7 +93,7 @@ def parse_settings(
     if suspects:
         # Only a value that differs from the recipe's own asks for anything.
         groups = [override for key, override in given.items() if _is_group(override) and "/" not in key]
-        recipe = dict(flatten(cast(dict[str, Any], OmegaConf.to_container(compose_config(name, *groups)))))
+        recipe = _recipe(name, tuple(groups), tuple(config_folders()))
         passed_over = [
             f"{key}={value} has no effect: {why}"
             for key, value in flatten(values)
@@ -108,6 +109,12 @@ def parse_settings(
             problems += [f"{message}. Leave it out" for message in passed_over]
     stop_on(problems, "The config")
     return settings
+
+
+@cache
+def _recipe(name: str, groups: tuple[str, ...], folders: tuple[Path, ...]) -> dict[str, Any]:
+    """The values that these groups give. A sweep's jobs mostly share them, and composing is slow."""
+    return dict(flatten(cast(dict[str, Any], OmegaConf.to_container(compose_config(name, *groups)))))
 
 
 def override_key(override: str) -> str:
