@@ -3,6 +3,7 @@ import tempfile
 from unittest import mock
 
 import pytest
+import torch
 from hypothesis import settings
 
 from tests.helpers import TINY, command, frame_of
@@ -13,6 +14,7 @@ settings.load_profile("quick")
 
 def pytest_configure(config):
     """Tests download nothing, upload nothing, and leave the user's cache alone."""
+    torch.set_num_threads(1)  # as in the processes that tests start, whose results must agree to the bit
     cache = tempfile.TemporaryDirectory()
     config.add_cleanup(cache.cleanup)
     os.environ.update(
@@ -61,7 +63,6 @@ def run(tiny, tmp_path_factory):
 def stock_files(tiny, tmp_path_factory):
     """A miniature backbone's weights, and a stock model trained on them."""
     import timm
-    import torch
 
     from rvsl.inference import quick, stock
 
@@ -79,7 +80,6 @@ def stock_files(tiny, tmp_path_factory):
 def tiny_stock(stock_files, monkeypatch):
     """Put that in the stock model's place, and its backbone in the download's."""
     import timm
-    import torch
 
     from rvsl.inference import quick
 

@@ -39,10 +39,10 @@ def for_mprnet(overrides):
 def command(name, *overrides, draw=False):
     """Run a command in this process. Returns its exit status and its error message, if any.
 
-    A run's plots are built, but drawn only on request, since that is half of a tiny run's time.
+    Plots are built, but drawn only on request, since that is half of a tiny run's time.
     """
     errors, status = io.StringIO(), 0
-    drawing = contextlib.nullcontext() if draw or name == "report" else mock.patch.object(Figure, "savefig")
+    drawing = contextlib.nullcontext() if draw else mock.patch.object(Figure, "savefig")
     with drawing, mock.patch.object(sys, "argv", [name, *map(str, overrides)]), contextlib.redirect_stderr(errors):
         try:
             runpy.run_module(f"rvsl.{name}", run_name="__main__")
@@ -102,8 +102,8 @@ def trained(folder, *overrides):
     return folder
 
 
-def stopped_and_resumed(folder, steps, *overrides):
-    """A run that got SIGTERM during its `steps`-th step, and was then resumed."""
+def stopped_at(folder, steps, *overrides):
+    """A run that got SIGTERM during its `steps`-th step."""
     step = Method.training_step
 
     def interrupted(model, batch):
@@ -113,7 +113,12 @@ def stopped_and_resumed(folder, steps, *overrides):
 
     with mock.patch.object(Method, "training_step", interrupted):
         assert command("train", *overrides, f"output_dir={folder}")[0] == 143
-    assert command("train", f"resume={folder}") == (0, "")
+    assert read_step(folder) == steps
+    return folder
+
+
+def stopped_and_resumed(folder, steps, *overrides):
+    assert command("train", f"resume={stopped_at(folder, steps, *overrides)}") == (0, "")
     return folder
 
 

@@ -1,6 +1,5 @@
 """A Lightning user's habits."""
 
-import signal
 import sys
 
 import pandas as pd
@@ -16,7 +15,18 @@ from rvsl.methods.rvsl.module import RVSL
 from rvsl.methods.rvsl_plus.data import PlusDataModule
 from rvsl.methods.rvsl_plus.module import RVSLPlus
 from rvsl.settings import BatchShape, Trunk
-from tests.helpers import built, command, failure, for_mprnet, metrics, read_step, same_weights, trained, weights
+from tests.helpers import (
+    built,
+    command,
+    failure,
+    for_mprnet,
+    metrics,
+    read_step,
+    same_weights,
+    stopped_at,
+    trained,
+    weights,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
@@ -179,7 +189,7 @@ def test_a_runs_checkpoint_loads_the_lightning_way(tiny, tmp_path, method):
     assert "" not in loaded.header.vehicles
 
 
-def test_a_last_checkpoint_of_version_1_resumes_exactly(tiny, tmp_path, monkeypatch):
+def test_a_last_checkpoint_of_version_1_resumes_exactly(tiny, tmp_path):
     overrides = (
         *tiny,
         "method=dmt",
@@ -189,12 +199,7 @@ def test_a_last_checkpoint_of_version_1_resumes_exactly(tiny, tmp_path, monkeypa
         "trainer.accelerator=cpu",
     )
     whole = trained(tmp_path / "whole", *overrides)
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            "rvsl.training.signals.Signals.on_train_batch_end",
-            lambda _, trainer, *__: trainer.global_step == 5 and signal.raise_signal(signal.SIGTERM),
-        )
-        assert command("train", *overrides, f"output_dir={tmp_path}/run")[0] == 143
+    stopped_at(tmp_path / "run", 5, *overrides)
     new = torch.load(file := tmp_path / "run/checkpoints/last.ckpt")
     header, state = new["rvsl"] | {"format_version": 1}, new["callbacks"]["Checkpoints"]
     header["vehicles"] += [""] * header.pop("spare_classes")

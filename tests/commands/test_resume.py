@@ -11,7 +11,19 @@ import torch
 from submitit.core.job_environment import JobEnvironment
 
 from rvsl.training.signals import Signals
-from tests.helpers import command, edited, failure, make_tree, metrics, read_step, same_weights, trained, weights
+from tests.helpers import (
+    command,
+    edited,
+    failure,
+    make_tree,
+    metrics,
+    read_step,
+    same_weights,
+    stopped_and_resumed,
+    stopped_at,
+    trained,
+    weights,
+)
 from tests.processes import CPU, ending, started, succeeds, wait_for_step, wait_until
 
 RUN = CPU, "steps=9", "validations=2", "schedule=staged"
@@ -41,16 +53,13 @@ def after_step(monkeypatch):
 
 
 @pytest.fixture
-def stopped(tiny, tmp_path, after_step):
+def stopped(tiny, tmp_path):
     """A run that SIGTERM stopped after 2 of its 4 steps."""
-    after_step(2, lambda: signal.raise_signal(signal.SIGTERM))
-    assert command("train", *tiny, CPU, "method=baseline", "steps=4", f"output_dir={tmp_path}/run")[0] == 143
-    return tmp_path / "run"
+    return stopped_at(tmp_path / "run", 2, *tiny, CPU, "method=baseline", "steps=4")
 
 
 def test_kills_and_signals_lose_nothing(tiny, tmp_path):
-    whole, run = tmp_path / "whole", tmp_path / "my run"
-    succeeds(*tiny, *RUN, f"output_dir={whole}")
+    whole, run = trained(tmp_path / "whole", *tiny, *RUN), tmp_path / "my run"
     with started(*tiny, *RUN, "trainer.checkpoint_minutes=0", f"output_dir={run}") as process:
         wait_for_step(run, 1, process)
         wait_until(lambda: any(run.glob("checkpoints/.*.partial")), process)
@@ -70,21 +79,10 @@ def test_kills_and_signals_lose_nothing(tiny, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["dmt", "vehiclex", "pven", "cal"])
-def test_a_compared_method_resumes_exactly_after_sigterm(tiny, tmp_path, after_step, method):
-    overrides = (
-        *tiny,
-        CPU,
-        f"method={method}",
-        "steps=6",
-        "validations=2",
-        *["method.mining.member_angle=3"] * (method == "dmt"),
-    )
-    whole = trained(tmp_path / "whole", *overrides)
-    after_step(5, lambda: signal.raise_signal(signal.SIGTERM))
-    assert command("train", *overrides, f"output_dir={tmp_path}/run")[0] == 143
-    assert read_step(tmp_path / "run") == 5
-    assert command("train", f"resume={tmp_path}/run") == (0, "")
-    assert_same_run(tmp_path / "run", whole)
+def test_a_compared_method_resumes_exactly_after_sigterm(tiny, tmp_path, method):
+    mining = ["method.mining.member_angle=3"] * (method == "dmt")
+    overrides = *tiny, CPU, f"method={method}", "steps=6", "validations=2", *mining
+    assert_same_run(stopped_and_resumed(tmp_path / "run", 5, *overrides), trained(tmp_path / "whole", *overrides))
 
 
 @pytest.fixture

@@ -103,13 +103,13 @@ def fake_run(source, folder, score, config=("", ""), **changes):
     (folder / "metrics.json").write_text(json.dumps(records))
 
 
-def reported(runs, output):
-    assert command("report", f"runs={runs}", f"output_dir={output}") == (0, "")
+def reported(runs, output, draw=True):
+    assert command("report", f"runs={runs}", f"output_dir={output}", draw=draw) == (0, "")
     return (output / "results.md").read_text()
 
 
 def test_report_makes_the_papers_tables(grid, tmp_path):
-    text = reported(grid, tmp_path)
+    text = reported(grid, tmp_path, draw=False)
     assert "| Method | clear | dehaze | haze |" in text
     assert "### Clear weather: mAP by training setting" in text
     assert "| MPRNet |" in text
@@ -118,8 +118,7 @@ def test_report_makes_the_papers_tables(grid, tmp_path):
         metrics(runs_in(grid)["CAL", "haze"])["test"]["real_hazy"]["mAP"]
     )
     assert r"\begin{tabular}{lrrr}" in (tmp_path / "results.tex").read_text()
-    assert "data:image/svg" in (tmp_path / "results.html").read_text()
-    assert reported(grid, tmp_path) == text
+    assert reported(grid, tmp_path, draw=False) == text
 
 
 def test_report_gives_the_seed_spread_and_marks_what_lies_within_it(run, tmp_path):
@@ -152,7 +151,7 @@ def test_an_ablation_finds_its_reference_by_recipe(run, tmp_path, name):
     fake_run(run, tmp_path / "runs/longer", 0.7, ("steps: 3", "steps: 9"), method=name)
     fake_run(run, tmp_path / "runs/labelled", 0.9, ("real_labels: false", "real_labels: true"), method="RVSL-F")
     fake_run(run, tmp_path / "runs/less", 0.4, ("study: null", "study: Streams"), method="less")
-    table = reported(tmp_path / "runs", tmp_path / "out").partition("### Ablation: Streams")[2]
+    table = reported(tmp_path / "runs", tmp_path / "out", draw=False).partition("### Ablation: Streams")[2]
     assert [line.split(" | ")[:2] for line in table.splitlines()[4:]] == [
         [rf"| {name} \[steps=3\]", "50.0"],
         ["| less", "40.0"],
@@ -171,7 +170,7 @@ def test_report_never_mixes_data_protocols_or_recipes(run, tmp_path):
     fake_run(run, tmp_path / "runs/b", 0.2, data={"name": "fvrid", "fingerprint": "other"})
     fake_run(run, tmp_path / "runs/c", 0.3, protocol=metrics(run)["protocol"] | {"same_camera": "kept"})
     fake_run(run, tmp_path / "runs/d", 0.4, ("encoder_blocks: 2", "encoder_blocks: 3"))
-    sections = reported(tmp_path / "runs", tmp_path / "out").split("\n## ")[1:]
+    sections = reported(tmp_path / "runs", tmp_path / "out", draw=False).split("\n## ")[1:]
     assert len(sections) == 3
     assert not any("±" in section for section in sections)
     assert ["| 84.1 | 88.7 |" in section for section in sections] == ["fvrid" in section for section in sections]
@@ -195,6 +194,7 @@ def test_report_gives_validation_weathers_curves_and_rankings_without_the_data(g
     table = pd.read_csv(tmp_path / "results.csv").set_index(["method", "setting", "domain", "metric"])["mean"]
     assert table["CAL", "haze", "validation_real_hazy", "mAP"] == pytest.approx(own["validation"]["mAP"])
     assert table["CAL", "haze", "real_hazy", "cmc5"] == pytest.approx(own["test"]["real_hazy"]["rank5"])
+    assert "data:image/svg" in (tmp_path / "results.html").read_text()
     plots = {file.stem[5:]: file.read_bytes() for file in (tmp_path / "plots").iterdir()}
     assert {"real-haze-cmc-by-method-setting-haze", "real-haze-cmc-by-setting-cal"} <= plots.keys()
     assert all(plot.startswith(b"%PDF") and b"/Type3" not in plot for plot in plots.values())

@@ -21,6 +21,7 @@ from tests.helpers import (
     weights,
 )
 
+COMMANDS = sorted(file.stem for file in files("rvsl").glob("*.py") if "run_command(" in file.read_text())
 GROUPS = ("data", "scale", "schedule", "experiment", "method", "logger", "trainer", "haze", "setting", "control")
 OPTIONS = [
     f"{group}={file.relative_to(files('rvsl.conf') / group).with_suffix('')}"
@@ -188,9 +189,7 @@ def test_users_text_stays_text(tiny, manifest, tmp_path):
     assert pd.read_csv(folder / "manifest.csv").vehicle_id.str.startswith("'=1+<script>").all()
 
 
-@pytest.mark.parametrize(
-    "name", ["train", "evaluate", "synthesize", "assemble_fvrid", "report", "dashboard", "search", "export", "dehaze"]
-)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_examples_and_does_not_wait_for_torch(name):
     result = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", f"src.{name}", "--help"], capture_output=True, text=True, check=True

@@ -74,7 +74,7 @@ def test_other_backbone_weights_do_not_get_the_stock_adapters(tiny_stock, bare, 
 
 
 def test_a_bare_folder_adapts_the_stock_model_prints_no_score_and_resumes_exactly(tiny_stock, bare, tmp_path, capsys):
-    whole = trained(tmp_path / "whole", *bare)
+    whole = trained(tmp_path / "whole", *bare, CPU)
     printed, records = capsys.readouterr().out, metrics(whole)
     assert "mAP" not in printed
     assert "the checkpoint holds the last step" in printed
@@ -82,7 +82,7 @@ def test_a_bare_folder_adapts_the_stock_model_prints_no_score_and_resumes_exactl
     assert "Mined groups" in (whole / "report.html").read_text()
     assert rvsl.Embedder.load(whole / "checkpoints/best.ckpt").header.method == "RVSL+, no labels"
     assert "have no scores" in failure("report", f"runs={whole}", f"output_dir={tmp_path}/tables")
-    stopped_and_resumed(tmp_path / "cut", 3, *bare)
+    stopped_and_resumed(tmp_path / "cut", 3, *bare, CPU)
     assert same_weights(weights(tmp_path / "cut", "best"), weights(whole, "best"))
     assert metrics(tmp_path / "cut")["started_from"] == "the stock model"
 
