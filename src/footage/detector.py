@@ -36,7 +36,9 @@ class Detector:
             self.processor: Any = transformers.AutoImageProcessor.from_pretrained(
                 settings.detector, trust_remote_code=False
             )
-            model = transformers.AutoModelForObjectDetection.from_pretrained(settings.detector, trust_remote_code=False)
+            model = transformers.AutoModelForObjectDetection.from_pretrained(
+                settings.detector, trust_remote_code=False, dtype=torch.float32
+            )
         except (OSError, ValueError) as error:
             raise UserError(
                 f"Cannot load detector={settings.detector}: {str(error).splitlines()[0]} Name an object detector on "

@@ -287,11 +287,11 @@ def test_a_detector_from_a_folder_gives_what_transformers_gives(frames, tmp_path
     model = DetrForObjectDetection(DetrConfig(backbone_config=backbone, **sizes)).eval()
     model.class_labels_classifier.bias.data[0] = 3
     processor = DetrImageProcessor(size={"shortest_edge": 144, "longest_edge": 400})
-    for part in (model, processor):
+    for part in (model.half(), processor):  # as many are published
         part.save_pretrained(tmp_path)
     settings = compose("extract", Extract, "source=x", f"detector={tmp_path}", "trainer.precision=32-true")
     (expected,) = processor.post_process_object_detection(
-        model(**processor(frames[9], return_tensors="pt")), 0, [(144, 240)]
+        model.float()(**processor(frames[9], return_tensors="pt")), 0, [(144, 240)]
     )
     assert detector.Detector(settings)(frames[9]) == [
         pytest.approx([*expected["boxes"][0].tolist(), expected["scores"].item()], abs=1e-2)
