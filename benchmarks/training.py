@@ -74,8 +74,9 @@ def measure(overrides: list[str], plain: bool) -> tuple[float, str]:
     waiting = (sum(starts_timed) - sum(before)) / (ends[-1] - before[0])
     memory = torch.cuda.max_memory_allocated() / 2**30 if on_gpu else peak_gigabytes()
     precision = dict(each.split("=", 1) for each in overrides).get("trainer.precision", "auto")
-    square = torch.randn(2048, 2048).to(pick_device(), TYPES[pick_precision(precision, pick_device())])
-    rate = 2 * 2048**3 / seconds(lambda: (square @ square.T)[0, 0].item(), repeats=20)
+    side = 8192 if on_gpu else 2048
+    square = torch.randn(side, side).to(pick_device(), TYPES[pick_precision(precision, pick_device())])
+    rate = 2 * side**3 / seconds(lambda: (square @ square.T)[0, 0].item(), repeats=20)
     share = counter.get_total_flops() / median / rate
     return (
         median,
