@@ -13,6 +13,9 @@ from rvsl.errors import UserError, some_of
 
 log = logging.getLogger(__name__)
 
+# Where PyArrow is installed, pandas would keep text in it, and it cannot hold a file name that is not UTF-8.
+pd.set_option("mode.string_storage", "python")
+
 _LITTER = (".", "__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
 
 
