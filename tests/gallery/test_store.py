@@ -23,7 +23,7 @@ BLACK = np.zeros((9, 9, 3), np.uint8)
 
 @pytest.fixture(scope="module")
 def embed(run):
-    return rvsl.Embedder.load(run / "checkpoints/best.ckpt", precision="32-true")
+    return rvsl.Embedder.load(run / "checkpoints/best.ckpt", device="cpu", precision="32-true")
 
 
 def test_one_row_for_each_pass_and_none_for_the_querys_own(tracks, embed):

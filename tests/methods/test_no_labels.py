@@ -70,7 +70,10 @@ def test_other_backbone_weights_do_not_get_the_stock_adapters(tiny_stock, bare, 
     other = torch.load(tiny_stock / "backbone.pt") | {"cls_token": torch.ones(1, 1, 64)}
     torch.save(other, tmp_path / "other.pt")
     assert built(*bare, f"trunk.weights={tmp_path}/other.pt")[0].header.started_from is None
-    assert built(*bare, f"trunk.weights={tiny_stock}/backbone.pt")[0].header.started_from == "the stock model"
+    same = torch.load(tiny_stock / "backbone.pt")
+    torch.save({name: value.half() for name, value in same.items()}, tmp_path / "half.pt")
+    for file in (tiny_stock / "backbone.pt", tmp_path / "half.pt"):
+        assert built(*bare, f"trunk.weights={file}")[0].header.started_from == "the stock model"
 
 
 def test_a_bare_folder_adapts_the_stock_model_prints_no_score_and_resumes_exactly(tiny_stock, bare, tmp_path, capsys):

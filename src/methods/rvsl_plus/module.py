@@ -85,10 +85,10 @@ class RVSLPlus(Method):
         return [SelfCheck(), PseudoLabelling()] if self.unlabelled else [PseudoLabelling()]
 
     def start_from_stock(self) -> bool:
-        """Take over the stock model's weights, if it has this network and these backbone weights."""
+        """Take over the stock model's weights, if it has this network and these backbone weights, also in float16."""
         (header, weights), own = read_stock(), self.state_dict()
         fits = all(name in own and own[name].shape == value.shape for name, value in weights.items())
-        if fits := fits and own[BACKBONE_MARK].allclose(weights[BACKBONE_MARK]):
+        if fits := fits and own[BACKBONE_MARK].half().equal(weights[BACKBONE_MARK].half()):
             self.load_state_dict(weights, strict=False)
             self.trained_on, self.header.started_from = header.trained_on, "the stock model"
         return fits
