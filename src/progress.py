@@ -3,6 +3,7 @@
 import io
 import logging
 import sys
+import threading
 from collections.abc import Iterable
 from logging.handlers import BufferingHandler
 from typing import Any
@@ -22,6 +23,7 @@ def log_to_terminal(progress_bars: bool = True) -> None:
     """Print the package's messages as plain lines, and start keeping a job's warnings."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A file's name need not be UTF-8.
+    tqdm.set_lock(threading.RLock())  # Its own lock is for many processes, and starts one more to clean up after it.
     logger, kept = logging.getLogger("rvsl"), BufferingHandler(capacity=sys.maxsize)
     kept.setLevel(logging.WARNING)
     logger.setLevel(logging.INFO)

@@ -1,6 +1,8 @@
 """Hardware and clusters that the tests do not run on, as far as one machine can stand in for them."""
 
 import os
+import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -42,6 +44,16 @@ def test_each_rank_counts_its_own_cores(monkeypatch, bound, cores):
     monkeypatch.setattr(distributed, "_cores_shared_by", 1)
     distributed.join("gloo", "", 9, 0)
     assert distributed.own_cores() == cores
+
+
+def test_workers_do_not_run_the_users_script_again(tmp_path):
+    (tmp_path / "script.py").write_text("""
+import torch
+from rvsl.data.datasets import batch_loader
+print("started", flush=True)
+print(*batch_loader([5, 6], [1, 0], 2, torch.device("cpu"), workers=1))
+""")
+    assert subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True) == "started\n6 5\n"
 
 
 @pytest.mark.parametrize(("cause", "shown_by_rank"), [("NCCL cannot find a GPU", True), ("Timed out on /data", False)])

@@ -1,5 +1,6 @@
 """What the commands share: Hydra's parsing, checked settings, and errors without a traceback."""
 
+import argparse
 import gc
 import os
 import pkgutil
@@ -39,6 +40,8 @@ def run_command(name: str, schema: str) -> None:
     sys.argv[1:] = [_quote_path(argument, sweeping) for argument in sys.argv[1:]]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, and we can word them.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors get huge pages, and so far fewer page faults.
+    # Hydra 1.3 gives argparse a help text that is no string, which this check refuses.
+    argparse.ArgumentParser._check_help = lambda parser, action: None  # type: ignore[attr-defined]
 
     if "hydra/sweeper=optuna" in sys.argv and not any("sweeper.direction" in argument for argument in sys.argv):
         sys.argv.insert(sys.argv.index("hydra/sweeper=optuna"), "hydra.sweeper.direction=maximize")

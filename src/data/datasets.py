@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
@@ -153,7 +154,14 @@ def batch_loader(dataset: Dataset, batches: Any, count: int, device: torch.devic
     if workers is None:
         workers = max(0, min(8, own_cores() - 1, count // 4)) if on_gpu else 0
     return DataLoader(
-        dataset, None, sampler=batches, num_workers=workers, pin_memory=on_gpu, worker_init_fn=_outlive_signals
+        dataset,
+        None,
+        sampler=batches,
+        num_workers=workers,
+        pin_memory=on_gpu,
+        worker_init_fn=_outlive_signals,
+        # Python's default, a fork server, would run the user's script again and import torch in every worker.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
     )
 
 
