@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
@@ -24,7 +24,6 @@ if TYPE_CHECKING:  # Help does not wait for pydantic.
 
 log = logging.getLogger(__name__)
 
-S = TypeVar("S", bound="Settings")
 
 # These change what a run computes by no more than rounding.
 MAY_CHANGE_ON_RESUME = (
@@ -60,11 +59,11 @@ def compose_config(name: str, *overrides: str, with_hydra: bool = False) -> Dict
         return hydra.compose(name, list(overrides), return_hydra_config=with_hydra)
 
 
-def compose(name: str, schema: type[S], *overrides: str) -> S:
+def compose[S: "Settings"](name: str, schema: type[S], *overrides: str) -> S:
     return parse_settings(name, compose_config(name, *overrides), overrides, schema)
 
 
-def parse_settings(
+def parse_settings[S: "Settings"](
     name: str, config: DictConfig, overrides: Sequence[str], schema: type[S], lenient: bool = False
 ) -> S:
     """Check `config`, which is `conf/<name>.yaml` with `overrides`.
@@ -130,7 +129,7 @@ def _is_group(override: str) -> bool:
     return (files("rvsl.conf") / override_key(override)).is_dir() and "={" not in override
 
 
-def resumed_settings(config: DictConfig, overrides: list[str], schema: type[S]) -> S:
+def resumed_settings[S: "Settings"](config: DictConfig, overrides: list[str], schema: type[S]) -> S:
     """The settings saved in the folder `config.resume`, with the few overrides that a resumed run allows."""
     folder = Path(config.resume).expanduser().resolve()
     saved = read_run_file(folder / "config.yaml")
@@ -147,7 +146,7 @@ def resumed_settings(config: DictConfig, overrides: list[str], schema: type[S]) 
     return _validate(saved | {"resume": folder, "output_dir": folder}, schema)
 
 
-def _validate(values: Any, schema: type[S]) -> S:
+def _validate[S: "Settings"](values: Any, schema: type[S]) -> S:
     from pydantic import ValidationError
 
     try:

@@ -4,7 +4,7 @@ import atexit
 import socket
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -12,8 +12,6 @@ from torch import nn
 
 from rvsl.errors import Echo, UserError
 from rvsl.parallel import allowed_cores
-
-T = TypeVar("T")
 
 _waiting_group: Any = None
 _cores_shared_by = 1
@@ -50,7 +48,7 @@ def world_size() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every rank's value, on every rank."""
     if world_size() == 1:
         return [value]
@@ -68,7 +66,7 @@ def highest(values: list[int], device: torch.device) -> list[int]:
     return tensor.tolist()
 
 
-def on_first_rank(job: Callable[[], T]) -> T:
+def on_first_rank[T](job: Callable[[], T]) -> T:
     """Run `job` on rank 0 alone. Every rank gets its result, or stops with its error."""
     if world_size() == 1:
         return job()

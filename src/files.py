@@ -68,6 +68,6 @@ def stamp(path: str) -> str:
     """Text that changes whenever the file does; "" if it cannot be reached."""
     try:
         status = os.stat(path)  # noqa: PTH116
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ""
     return f"{status.st_size} {status.st_ctime_ns} {status.st_mtime_ns}"

@@ -5,12 +5,11 @@ import pkgutil
 from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from rvsl.errors import UserError
 
 Kind = Literal["method", "network", "reader", "term"]
-T = TypeVar("T")
 
 _COMPARED = ("Baseline", "CAL", "HRCN", "MPRNet", "PVEN", "TransReID", "VehicleX", "VOC", "VRCF")
 _PUBLIC = ("cityflow", "market", "vehicle1m", "vehicleid", "veri", "veriwild", "vric")
@@ -32,7 +31,7 @@ _PARTS: dict[Kind, dict[str, Any]] = {
 PUBLIC_DATA = tuple(_PARTS["reader"])
 
 
-def register(kind: Kind, name: str) -> Callable[[T], T]:
+def register[T](kind: Kind, name: str) -> Callable[[T], T]:
     """A decorator that adds a method's settings class, a network, a data reader, or a loss term for RVSL."""
 
     def add(part: T) -> T:

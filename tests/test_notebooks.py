@@ -8,7 +8,7 @@ NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 
 
 @pytest.mark.parametrize(
-    ("file", "shown"), zip(NOTEBOOKS, ["tinted shadows", "queries_without_match", "Real haze mAP"], strict=True)
+    ("file", "shown"), list(zip(NOTEBOOKS, ["tinted shadows", "queries_without_match", "Real haze mAP"], strict=True))
 )
 def test_the_notebook_runs(file, shown, tiny, run, tmp_path):
     notebook = nbformat.read(file, as_version=4)

@@ -109,6 +109,6 @@ def _finished_run(parent: Path, key: str) -> Path | None:
         try:
             if read_run_file(file).get("key") == key and checkpoint_file(file.parent).is_file():
                 return file.parent
-        except (UserError, OSError):  # somebody else's folder
+        except UserError, OSError:  # somebody else's folder
             continue
     return None

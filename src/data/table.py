@@ -115,7 +115,7 @@ def _name_and_content(path: str) -> str:
     try:
         name = path and f"{os.path.basename(path)} {os.path.getsize(path)}"  # noqa: PTH119, PTH202
         return name if not path or path.lower().endswith(_COMPRESSED) else f"{name} {digest(path)}"
-    except (OSError, ValueError):  # The check before a run reports it.
+    except OSError, ValueError:  # The check before a run reports it.
         return path
 
 

@@ -62,7 +62,7 @@ class Video:
     def scenes(self, frames: np.ndarray) -> np.ndarray:
         return np.zeros(len(frames), int)
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         """Upright, at their own timestamps. It reads on past damage."""
         number, seconds, origin, length, damage = -1, 0.0, None, 0.0, list[float]()
         with self._open() as container:

@@ -1,7 +1,7 @@
 """The atmospheric scattering model, which renders all synthetic haze."""
 
 import math
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from rvsl.settings import Haze
 if TYPE_CHECKING:
     from torch import Tensor
 
-Array = TypeVar("Array", np.ndarray, "Tensor")
 
-
-def add_haze(clear: Array, depth: Array, beta: Array, airlight: Array) -> Array:
+def add_haze[Array: (np.ndarray, "Tensor")](clear: Array, depth: Array, beta: Array, airlight: Array) -> Array:
     """Render I = J t + A (1 - t), with t = exp(-beta d), from tensors or from arrays.
 
     Args:

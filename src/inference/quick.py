@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import version
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -47,7 +47,7 @@ class QuickEmbedder:
         pixels, vectors = chain(first, pixels), [np.empty((0, self.width), np.float32)]  # type: ignore[assignment]
         if len(first) > _FEW and self.torch_is_faster:
             return self._original(pixels).numpy()
-        while batch := list(islice(pixels, _BATCH)):
+        for batch in batched(pixels, _BATCH, strict=False):
             vectors += self.session.run(None, {"images": np.stack(batch).transpose(0, 3, 1, 2) / np.float32(255)})
         return np.concatenate(vectors)
 

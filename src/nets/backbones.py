@@ -59,7 +59,7 @@ class Pooled(nn.Module):
         else:
             try:
                 model.eval()(torch.zeros(1, 3, image_size, image_size))
-            except (AssertionError, RuntimeError):
+            except AssertionError, RuntimeError:
                 self.side = model.pretrained_cfg["input_size"][1]
             model.train()
 

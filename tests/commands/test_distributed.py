@@ -36,7 +36,7 @@ def test_two_ranks_see_different_whole_batches_and_end_with_identical_weights(tw
     assert same_weights(first, second)
     assert same_weights(first, weights(two_ranks / "run"))
     first_labels, second_labels = ([each["synthetic"] for each in own] for own in (first_labels, second_labels))
-    assert not any(map(torch.equal, first_labels, second_labels))
+    assert not any(map(torch.equal, first_labels, second_labels, strict=True))
     assert all(labels.unique(return_counts=True)[1].tolist() == [2] * 3 for labels in first_labels + second_labels)
 
 

@@ -51,7 +51,7 @@ def test_a_batch_follows_from_seed_step_and_rank(tiny, monkeypatch):
     ranks = batches(data, range(1))
     monkeypatch.setattr("rvsl.training.datamodule.rank", lambda: 1)
     ranks += batches(data, range(1))
-    assert all(map(same_batch, ranks, accumulated))
+    assert all(map(same_batch, ranks, accumulated, strict=True))
     assert not set(ranks[0].labels["synthetic"].tolist()) & set(ranks[1].labels["synthetic"].tolist())
 
 

@@ -72,7 +72,9 @@ def test_12_bits_in_a_16_bit_colour_png_are_not_read_as_black(tmp_path):
             b"IDAT": zlib.compress(struct.pack(">B3H", 0, *[level] * 3)),
             b"IEND": b"",
         }
-        (tmp_path / f"{level}.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts, parts.values())))
+        (tmp_path / f"{level}.png").write_bytes(
+            b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts, parts.values(), strict=True))
+        )
     assert load_rgb(tmp_path / "32896.png").getpixel((0, 0)) == (128, 128, 128)
     assert "use only the lower bits" in inspect_images([str(tmp_path / "2000.png")])[1][0]
 
