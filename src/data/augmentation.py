@@ -29,7 +29,8 @@ def degrade(images: Tensor, settings: Augmentation, rng: np.random.Generator) ->
     if settings.downscale > 1:
         levels, images = rng.integers(-_LEVELS + 1, _LEVELS + 1, count), images.clone()
         for level in np.unique(levels[levels > 0]):
-            own, side = np.flatnonzero(levels == level), max(1, round(height / settings.downscale ** (level / _LEVELS)))
+            own = np.flatnonzero(levels == level).tolist()
+            side = max(1, round(height / settings.downscale ** (level / _LEVELS)))
             small = F.interpolate(images[own], side, mode="bilinear", antialias=True)
             images[own] = F.interpolate(small, (height, width), mode="bilinear")
     if settings.blur:
